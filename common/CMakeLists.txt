@@ -1,0 +1,1 @@
+add_library(tw_common STATIC arena.c error.c log.c map.c text.c)

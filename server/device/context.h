@@ -1,0 +1,142 @@
+// One CUDA context on one device: what a worker does for its client, whichever the back end.
+//
+// Every argument may come from a hostile client and is checked here. One thread makes all the calls.
+#ifndef TW_SERVER_DEVICE_CONTEXT_H
+#define TW_SERVER_DEVICE_CONTEXT_H
+
+#include "translate/translate.h"
+
+enum {
+    TW_MAX_DEVICES = 64
+};
+
+typedef enum tw_backend_kind {
+    TW_VULKAN,
+    TW_OPENCL
+} tw_backend_kind;
+
+// Plain data, which one process may hand to another.
+typedef struct tw_device_info {
+    tw_backend_kind backend;
+    char name[256];
+    char driver[256];
+    char refusal[512]; // why the device cannot be used, or empty
+    uint8_t uuid[16];  // the same through both back ends for one card, and never all zeros
+    bool is_cpu;
+    bool is_integrated;
+    bool maps_host_memory; // kernels can reach what tw_context_import was given
+    uint32_t pci_domain, pci_bus, pci_device;
+    uint32_t compute_units;
+    uint32_t clock_khz; // 0 when unknown
+    uint64_t memory_bytes;
+    uint64_t largest_allocation;
+    tw_caps caps;
+} tw_device_info;
+
+// Lists a back end's devices, each self-tested (the results are cached under `state_dir`) and less the
+// features in TELEWARP_WITHOUT. This loads drivers, so the supervisor leaves it to a child.
+size_t tw_devices_probe(tw_backend_kind backend, const char *state_dir,
+                        tw_device_info devices[TW_MAX_DEVICES]);
+
+typedef struct tw_context tw_context;
+
+// Does all the slow work that needs no client, so that a worker can wait ready.
+tw_context *tw_context_open(const tw_device_info *device, tw_error *error);
+void tw_context_close(tw_context *context);
+
+// The client reserves a window of this size in its address space, aligned to TW_WINDOW_ALIGNMENT. Every
+// pointer of the context lies in it, at one fixed distance from its device address.
+#define TW_WINDOW_BYTES ((uint64_t)1 << 40)
+#define TW_WINDOW_ALIGNMENT ((uint64_t)2 << 20)
+
+// Comes before any call below, import excepted. Pipelines are cached in `cache_dir`, which is one
+// tenant's own and is kept under `cache_limit` bytes.
+bool tw_context_bind(tw_context *context, uint64_t window, const char *cache_dir, uint64_t cache_limit,
+                     tw_error *error);
+
+// Memory. A segment is a large piece, which the client divides among the program's allocations.
+typedef struct tw_segment tw_segment;
+
+// Zeroed device memory, aligned to 512 at least.
+tw_segment *tw_context_allocate(tw_context *context, uint64_t size, tw_error *error);
+// Gives whole pages of the worker's memory a page-aligned pointer. Copies can always use it, and kernels
+// can where maps_host_memory is set. The pages stay mapped until the segment is released.
+tw_segment *tw_context_import(tw_context *context, void *pages, uint64_t size, tw_error *error);
+uint64_t tw_segment_pointer(const tw_context *context, const tw_segment *segment);
+// Waits for work that may use the segment.
+void tw_context_release(tw_context *context, tw_segment *segment);
+
+// Code. A kernel lives as long as its program.
+typedef struct tw_program tw_program;
+typedef struct tw_kernel tw_kernel;
+
+// Copies the texts, and allocates and initialises the variables. With `check`, all bodies are read now.
+tw_program *tw_context_load(tw_context *context, const tw_source *sources, size_t count, bool check,
+                            tw_error *error);
+// Waits for work that may use the program.
+void tw_context_unload(tw_context *context, tw_program *program);
+const tw_module *tw_program_module(const tw_program *program);
+bool tw_program_variable(const tw_program *program, const char *name, uint64_t *pointer, uint64_t *size);
+// The same name gives the same kernel.
+tw_kernel *tw_program_kernel(tw_program *program, const char *name, tw_error *error);
+const tw_kernel_info *tw_kernel_get_info(const tw_kernel *kernel);
+
+// Work. These calls record and return. Work in one stream runs in order. Work in stream 0 is ordered with
+// all other work; streams with other numbers may overlap, up to the next tw_context_order.
+typedef struct tw_launch {
+    tw_kernel *kernel;
+    uint32_t grid[3], block[3];
+    uint32_t dynamic_shared;
+    const void *parameters;
+    size_t parameter_bytes;
+} tw_launch;
+
+// `height` rows of `width` bytes. Each side lies within one segment or one program's variables.
+typedef struct tw_copy {
+    uint64_t to, to_pitch;
+    uint64_t from, from_pitch;
+    uint64_t width, height;
+} tw_copy;
+
+// `height` rows of `width` elements of 1, 2 or 4 bytes.
+typedef struct tw_fill {
+    uint64_t to, pitch;
+    uint64_t width, height;
+    uint32_t value, element_bytes;
+} tw_fill;
+
+enum {
+    TW_MAX_INLINE_WRITE = 64 << 10
+};
+
+// Translates and compiles the kernel for this block shape, unless that was done or is in the cache.
+bool tw_context_prepare(tw_context *context, const tw_launch *launch, tw_error *error);
+// Prepares, then records.
+bool tw_context_launch(tw_context *context, uint32_t stream, const tw_launch *launch, tw_error *error);
+bool tw_context_copy(tw_context *context, uint32_t stream, const tw_copy *copy, tw_error *error);
+bool tw_context_fill(tw_context *context, uint32_t stream, const tw_fill *fill, tw_error *error);
+// Takes the bytes at once. Any alignment, and at most TW_MAX_INLINE_WRITE of them.
+bool tw_context_write(tw_context *context, uint32_t stream, uint64_t to, const void *bytes, size_t size,
+                      tw_error *error);
+// Later work starts after all earlier work.
+void tw_context_order(tw_context *context);
+// When all earlier work is done, `*nanoseconds` gets that time on a clock of the device's. It is written
+// before tw_context_progress reports a later mark.
+bool tw_context_timestamp(tw_context *context, uint64_t *nanoseconds, tw_error *error);
+
+// Names all work so far. Marks only grow.
+void tw_context_mark(tw_context *context, uint64_t mark);
+
+typedef struct tw_progress {
+    uint64_t done;  // the latest mark whose work is finished, and whose output is in `out` and `err`
+    bool busy;      // some work is not finished
+    tw_text out;    // from printf; the caller takes the text and sets its size to 0
+    tw_text err;    // from failed assertions, likewise
+    tw_error fault; // a trap, an assertion or a lost device; it stays, and no more work runs
+} tw_progress;
+
+// Submits what was recorded and collects what has finished. With no news, it sleeps for up to `wait_ns`
+// while the device is busy. With 0 it is cheap enough to spin on. The result is the context's own.
+tw_progress *tw_context_progress(tw_context *context, uint64_t wait_ns);
+
+#endif

@@ -1,0 +1,77 @@
+// What a translated kernel and the code that launches it agree on.
+#ifndef TW_TRANSLATE_ABI_H
+#define TW_TRANSLATE_ABI_H
+
+#include <stdint.h>
+
+// CUDA's limits for capability 8.0, which hold whatever the device's own.
+enum {
+    TW_WARP_LANES = 32,
+    TW_MAX_BLOCK_THREADS = 1024,
+    TW_MAX_STATIC_SHARED = 48 << 10,
+    TW_MAX_SHARED = 163 << 10,
+    TW_MAX_PARAMETER_BYTES = 32764,
+    TW_MAX_CONSTANT_BYTES = 64 << 10,
+    TW_MAX_LOCAL_BYTES = 512 << 10,
+};
+
+// The start of every kernel's arguments. The CUDA parameters follow it, unless the kernel wants them in
+// memory. A "device address" is the back end's own; a "pointer" is what the program sees.
+//
+// One CUDA block is one one-dimensional work-group. A grid may be cut into several dispatches: the group
+// with id (x, y, z) runs block first_block + (x, y, z).
+typedef struct tw_launch_header {
+    uint64_t bias;       // added to a pointer, gives its device address
+    uint64_t variables;  // pointer to the module's variables
+    uint64_t log;        // device address of the tw_log_header
+    uint64_t parameters; // device address of the parameters when they are in memory, aligned to 16
+    uint64_t scratch;    // device address of scratch_bytes for each group of this dispatch, aligned to 256
+    uint32_t grid_x;
+    uint32_t first_block_x;
+    uint16_t grid_y, grid_z;
+    uint16_t first_block_y, first_block_z;
+    uint32_t dynamic_shared; // as the program asked for it
+    uint32_t unused;
+} tw_launch_header;
+
+typedef enum tw_fault {
+    TW_FAULT_NONE,
+    TW_FAULT_TRAP,
+    TW_FAULT_ASSERT,
+    TW_FAULT_STACK, // a thread's call stack is full
+} tw_fault;
+
+// Device memory in which kernels leave output and faults. Records follow the header. The host zeroes
+// `used` after reading them.
+typedef struct tw_log_header {
+    uint32_t fault; // a tw_fault
+    uint32_t used;  // records asked for; those past TW_LOG_RECORDS were dropped
+    uint32_t unused[2];
+} tw_log_header;
+
+enum {
+    TW_LOG_RECORDS = 1 << 15,
+    TW_LOG_ARGUMENT_BYTES = 256
+};
+
+typedef enum tw_record_kind {
+    TW_RECORD_PRINTF = 1,
+    TW_RECORD_ASSERT
+} tw_record_kind;
+
+typedef struct tw_log_record {
+    uint32_t kind; // a tw_record_kind
+    uint32_t size; // bytes of `arguments` that were written; may be more than the format needs
+    uint64_t text; // pointer to the format, or to the asserted expression
+    union {
+        // printf's, each aligned to its own size: 4 bytes for an int, 8 for a long, double or pointer.
+        uint8_t arguments[TW_LOG_ARGUMENT_BYTES];
+        struct {
+            uint64_t file, function; // pointers to text
+            uint32_t line;
+            uint32_t block[3], thread[3];
+        } assertion;
+    };
+} tw_log_record;
+
+#endif
