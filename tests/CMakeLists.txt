@@ -8,6 +8,20 @@ function(tw_unit_test name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
+# Registers the tests NAME.vulkan and NAME.opencl, which run the command that follows through `telewarp run`
+# with validation on. Name a built program as $<TARGET_FILE:target>. Exit status 77 means skipped.
+function(tw_program_test name)
+  foreach(backend vulkan opencl)
+    add_test(NAME ${name}.${backend}
+             COMMAND ${PROJECT_BINARY_DIR}/bin/telewarp run --backend ${backend} -- ${ARGN})
+    set_tests_properties(${name}.${backend} PROPERTIES
+      ENVIRONMENT "TELEWARP_VALIDATE=1;XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/state;XDG_STATE_HOME=${PROJECT_BINARY_DIR}/tests/state"
+      LABELS "program;${backend}" SKIP_RETURN_CODE 77 TIMEOUT 600)
+  endforeach()
+endfunction()
+
 add_subdirectory(translate)
 add_subdirectory(device)
 add_subdirectory(host)
+add_subdirectory(conformance)
+add_subdirectory(generated)
