@@ -1,0 +1,109 @@
+# Self-checking CUDA programs. Configured on its own, this folder runs them on NVIDIA's driver instead.
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  cmake_minimum_required(VERSION 3.25)
+  project(telewarp_on_cuda NONE)
+  enable_testing()
+  include(../nvcc.cmake)
+  set(ON_CUDA TRUE)
+endif()
+
+# Programs that need something Telewarp lacks. They are built, pass on CUDA itself, and count as skipped.
+set(NOT_YET
+    recursion function_pointers virtual_calls alloca device_malloc partial_warps named_barriers async_copy
+    cooperative_groups grid_sync locks polling warp_synchronous half wmma mma large_shared
+    textures texture_formats surfaces thrust cub linking
+    atomics.no_wide_atomics memory.words_only floats.flushing floats.no_f64
+)
+
+function(e2e_test name)
+  if(ON_CUDA)
+    add_test(NAME ${name} COMMAND ${ARGN})
+  elseif(name IN_LIST NOT_YET)
+    tw_skipped_test(e2e.${name} "Telewarp cannot run this program yet")
+  else()
+    tw_program_test(e2e.${name} ${ARGN})
+  endif()
+endfunction()
+
+# e2e_program(NAME NVCC_ARGUMENT...)
+function(e2e_program name)
+  tw_nvcc(${name} ${ARGN})
+  e2e_test(${name} ${TW_CUDA_DIR}/${name})
+endfunction()
+
+# Telewarp needs no machine code, and making it is much of nvcc's time.
+set(PTX -arch=compute_80)
+
+foreach(topic
+    integers floats memory control_flow barriers warps atomics calls printf assert limits variables
+    streams events copies threads
+    recursion function_pointers virtual_calls alloca device_malloc partial_warps named_barriers async_copy
+    cooperative_groups grid_sync locks polling warp_synchronous half wmma mma large_shared
+    textures texture_formats surfaces thrust cub)
+  e2e_program(${topic} ${topic}.cu ${PTX})
+endforeach()
+e2e_program(linking linking.cu linking_other.cu -arch=sm_80 -rdc=true)
+
+# Debug builds keep every call, and address nearly everything through generic pointers.
+foreach(topic memory control_flow barriers warps calls printf)
+  e2e_program(${topic}_debug ${topic}.cu ${PTX} -G)
+endforeach()
+
+# The containers that PTX comes in. nvcc's default is zstd.
+e2e_program(basic basic.cu)
+e2e_program(fatbin_lz4 basic.cu -arch=sm_80 --compress-mode=speed)
+e2e_program(fatbin_plain basic.cu -arch=sm_80 --compress-mode=none)
+e2e_program(fatbin_several basic.cu -gencode arch=compute_75,code=[sm_75,compute_75]
+            -gencode arch=compute_80,code=compute_80 -gencode arch=compute_90,code=[sm_90,compute_90])
+e2e_program(machine_code machine_code.cu -gencode arch=compute_75,code=sm_75)
+tw_nvcc(load_image load_image.cu ${PTX})
+tw_nvcc(image.ptx basic.cu ${PTX} -ptx)
+tw_nvcc(image.fatbin basic.cu ${PTX} -fatbin)
+tw_nvcc(image.cubin basic.cu -arch=sm_90 -cubin -lineinfo)
+foreach(kind ptx fatbin cubin)
+  e2e_test(load_${kind} ${TW_CUDA_DIR}/load_image ${TW_CUDA_DIR}/image.${kind})
+endforeach()
+
+# NVIDIA's runtimes, which tests/run unpacks. The programs above link the toolkit's own, statically.
+cmake_path(SET RUNTIMES NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../../.deps/cudart)
+function(runtime_test version linkage library)
+  set(name cudart_${version}_${linkage})
+  set(folder ${RUNTIMES}/${version})
+  if(NOT EXISTS ${folder}/${library})
+    tw_skipped_test(e2e.${name} "${folder}/${library} is missing: tests/run installs it")
+    return()
+  endif()
+  if(version VERSION_LESS 13)
+    set(adapter older_runtime.cu -Xlinker --wrap=__cudaGetKernel,--wrap=__cudaLaunchKernel)
+  endif()
+  e2e_program(${name} basic.cu ${adapter} ${PTX} --cudart none --cudadevrt none -L${folder} -l:${library}
+              -Xlinker -rpath=${folder})
+endfunction()
+runtime_test(11.8 shared libcudart.so.11.0)
+runtime_test(12.0 shared libcudart.so.12)
+runtime_test(12.9 shared libcudart.so.12)
+runtime_test(12.9 static libcudart_static.a)
+runtime_test(13.0 shared libcudart.so.13)
+runtime_test(13.2 static libcudart_static.a)
+
+# weaker_gpu(NAME FEATURES PROGRAM...) runs programs with features of translate/caps.h cleared.
+function(weaker_gpu name features)
+  foreach(program ${ARGN})
+    set(test e2e.${program}.${name})
+    if(ON_CUDA)
+      continue()
+    elseif(program IN_LIST NOT_YET OR ${program}.${name} IN_LIST NOT_YET)
+      tw_skipped_test(${test} "Telewarp cannot run this program without ${features} yet")
+    else()
+      tw_program_test(${test} ${TW_CUDA_DIR}/${program})
+      set_property(TEST ${test}.vulkan ${test}.opencl APPEND PROPERTY ENVIRONMENT TELEWARP_WITHOUT=${features})
+    endif()
+  endforeach()
+endfunction()
+weaker_gpu(no_float_atomics atomic-add-f32,shared-atomic-add-f32,atomic-add-f64 atomics)
+weaker_gpu(no_wide_atomics atomic64,shared-atomic64,atomic-add-f64 atomics)
+weaker_gpu(words_only shared-views,small-access memory)
+weaker_gpu(inexact fma32,fma64,divide32,divide64,sqrt32,sqrt64,contract32 floats)
+weaker_gpu(flushing subnormals32,denorm16,denorm32,fma32,divide32,sqrt32,contract32 floats)
+weaker_gpu(no_f64 f64,atomic-add-f64,denorm64,fma64,divide64,sqrt64 floats)
+weaker_gpu(no_subgroups warp32,reconvergence,independent-lanes,nested-barriers warps barriers)

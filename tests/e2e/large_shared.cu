@@ -1,0 +1,37 @@
+// Dynamic shared memory beyond 48 KiB, up to sm_80's limit, for kernels that ask for it.
+#include "check.cuh"
+
+constexpr u32 BLOCKS = 20, THREADS = 256;
+
+__global__ void scatter(u32 count, u64 *sums)
+{
+    extern __shared__ u64 cells[];
+    for (u32 i = threadIdx.x; i < count; i += THREADS)
+        cells[i] = blockIdx.x;
+    __syncthreads();
+    for (u32 i = threadIdx.x; i < count; i += THREADS)
+        atomicAdd(&cells[count - 1 - i], i);
+    __syncthreads();
+    for (u32 i = threadIdx.x; i < count; i += THREADS)
+        sums[blockIdx.x * THREADS + threadIdx.x] += cells[i];
+}
+
+int main()
+{
+    int limit = 0;
+    CUDA(cudaDeviceGetAttribute(&limit, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0));
+    EXPECT(limit >= 163 * 1024);
+    CUDA_GIVES(cudaFuncSetAttribute(scatter, cudaFuncAttributeMaxDynamicSharedMemorySize, limit + 1),
+               cudaErrorInvalidValue);
+    for (u32 bytes : {64 * 1024, 163 * 1024}) {
+        u32 count = bytes / sizeof(u64);
+        Array<u64> sums(BLOCKS * THREADS);
+        scatter<<<BLOCKS, THREADS, bytes>>>(count, sums);
+        CUDA_GIVES(cudaGetLastError(), cudaErrorInvalidValue);
+        CUDA(cudaFuncSetAttribute(scatter, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+        scatter<<<BLOCKS, THREADS, bytes>>>(count, sums);
+        EXPECT_EACH(sums.read(), SUM(0, (count - i % THREADS + THREADS - 1) / THREADS,
+                                     i / THREADS + count - 1 - i % THREADS - u * THREADS));
+    }
+    return finish();
+}

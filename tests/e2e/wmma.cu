@@ -1,0 +1,53 @@
+// Warp matrix fragments in each type and shape, with two warps that each make one tile of the result.
+#include "matrices.cuh"
+
+#include <cuda_bf16.h>
+#include <mma.h>
+
+using namespace nvcuda;
+
+constexpr u32 STRIDE = 64, DEPTH = 32;
+
+// A is stored by rows and B by columns.
+template <class Stored, class In, class Out, int M, int N, int K>
+__global__ void multiply(const Stored *a, const Stored *b, Out *c)
+{
+    wmma::fragment<wmma::matrix_a, M, N, K, In, wmma::row_major> a_part;
+    wmma::fragment<wmma::matrix_b, M, N, K, In, wmma::col_major> b_part;
+    wmma::fragment<wmma::accumulator, M, N, K, Out> sum;
+    u32 row = threadIdx.x / 32 * M;
+    wmma::load_matrix_sync(sum, c + row * STRIDE, STRIDE, wmma::mem_row_major);
+    for (u32 k = 0; k < DEPTH; k += K) {
+        wmma::load_matrix_sync(a_part, a + row * STRIDE + k, STRIDE);
+        wmma::load_matrix_sync(b_part, b + k, STRIDE);
+        wmma::mma_sync(sum, a_part, b_part, sum);
+    }
+    for (int i = 0; i < sum.num_elements; i++)
+        sum.x[i] += sum.x[i];
+    wmma::store_matrix_sync(c + row * STRIDE, sum, STRIDE, wmma::mem_row_major);
+}
+
+template <class Stored, class In, class Out, int M, int N, int K> void check()
+{
+    Array<Stored> a(
+        tabulate(STRIDE * STRIDE, [](u32 i) { return Stored(element(A, i / STRIDE, i % STRIDE)); }));
+    Array<Stored> b(
+        tabulate(STRIDE * STRIDE, [](u32 i) { return Stored(element(B, i % STRIDE, i / STRIDE)); }));
+    Array<Out> c(tabulate(2 * M * STRIDE, [](u32 i) { return Out(element(C, i / STRIDE, i % STRIDE)); }));
+    multiply<Stored, In, Out, M, N, K><<<1, 64>>>(a, b, c);
+    std::vector<Out> got = c.read();
+    EXPECT_EACH(tabulate(got.size(), [&](u32 k) { return (float)got[k]; }),
+                i % STRIDE < N ? 2 * product(i / STRIDE, i % STRIDE, DEPTH)
+                               : element(C, i / STRIDE, i % STRIDE));
+}
+
+int main()
+{
+    check<half, half, float, 16, 16, 16>();
+    check<half, half, half, 32, 8, 16>();
+    check<nv_bfloat16, nv_bfloat16, float, 8, 32, 16>();
+    check<signed char, signed char, int, 16, 16, 16>();
+    check<float, wmma::precision::tf32, float, 16, 16, 8>();
+    check<double, double, double, 8, 8, 4>();
+    return finish();
+}
