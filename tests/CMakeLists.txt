@@ -1,4 +1,12 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+include(nvcc.cmake)
+
+# A program that loads a sanitized libcuda.so.1 needs ASan's runtime loaded first.
+if(TELEWARP_SANITIZE)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so OUTPUT_VARIABLE asan_runtime
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  set(TW_PROGRAM_PREFIX env LD_PRELOAD=${asan_runtime})
+endif()
 
 # Builds NAME.c of the current folder as a cmocka test, linked with the libraries that follow.
 function(tw_unit_test name)
@@ -13,7 +21,7 @@ endfunction()
 function(tw_program_test name)
   foreach(backend vulkan opencl)
     add_test(NAME ${name}.${backend}
-             COMMAND ${PROJECT_BINARY_DIR}/bin/telewarp run --backend ${backend} -- ${ARGN})
+             COMMAND ${PROJECT_BINARY_DIR}/bin/telewarp run --backend ${backend} -- ${TW_PROGRAM_PREFIX} ${ARGN})
     set_tests_properties(${name}.${backend} PROPERTIES
       ENVIRONMENT "TELEWARP_VALIDATE=1;XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/state;XDG_STATE_HOME=${PROJECT_BINARY_DIR}/tests/state"
       LABELS "program;${backend}" SKIP_RETURN_CODE 77 TIMEOUT 600)
@@ -25,3 +33,5 @@ add_subdirectory(device)
 add_subdirectory(host)
 add_subdirectory(conformance)
 add_subdirectory(generated)
+add_subdirectory(e2e)
+add_subdirectory(bench)

@@ -1,0 +1,8 @@
+tw_nvcc(bench main.cu calls.cu bandwidth.cu compute.cu irregular.cu -O3 -arch=sm_80)
+tw_program_test(bench ${TW_CUDA_DIR}/bench --quick)
+
+add_test(NAME bench.runner
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run --build ${PROJECT_BINARY_DIR} --binary ${TW_CUDA_DIR}/bench
+                 --drivers vulkan,opencl --quick launch_and_wait triad)
+set_tests_properties(bench.runner PROPERTIES LABELS runner TIMEOUT 600
+  PASS_REGULAR_EXPRESSION "geometric mean of 1 [| ]+[0-9.]+" FAIL_REGULAR_EXPRESSION "wrong|failed")
