@@ -43,9 +43,9 @@ double milliseconds(const std::function<void()> &work)
     time_batch(work, 1);
     if (quick)
         return time_batch(work, 2);
-    // Batches of 20 ms or more hide the one wait at their end.
+    // Batches of 10 ms or more hide the one wait at their end.
     u32 calls = 1;
-    while (time_batch(work, calls) * calls < 20)
+    while (time_batch(work, calls) * calls < 10)
         calls *= 2;
     double times[5];
     for (double &time : times)

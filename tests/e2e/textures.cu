@@ -115,7 +115,9 @@ int main()
         for (auto mode :
              {cudaAddressModeClamp, cudaAddressModeBorder, cudaAddressModeWrap, cudaAddressModeMirror})
             for (auto filter : {cudaFilterModePoint, cudaFilterModeLinear}) {
-                cudaTextureDesc sampling = {{mode, mode, mode}, filter};
+                // NVIDIA's GPUs filter a 1D texture in y too, so a border there would halve its values.
+                cudaTextureDesc sampling = {{mode, layout.axes > 1 ? mode : cudaAddressModeClamp, mode},
+                                            filter};
                 if (mode == cudaAddressModeClamp || mode == cudaAddressModeBorder)
                     check_flat(layout, sampling);
                 sampling.normalizedCoords = true;
