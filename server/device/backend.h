@@ -1,0 +1,99 @@
+// What the shared layer asks of Vulkan or OpenCL. Every argument has been checked by then.
+#ifndef TW_SERVER_DEVICE_BACKEND_H
+#define TW_SERVER_DEVICE_BACKEND_H
+
+#include "server/device/context.h"
+
+enum {
+    TW_BATCHES = 16,          // being recorded or running; the batch with serial N has slot N % TW_BATCHES
+    TW_BATCH_TIMESTAMPS = 32, // timestamp I of slot S has the index S * TW_BATCH_TIMESTAMPS + I
+    TW_MAX_ARGUMENT_BYTES = 2048,
+    TW_PAGE_BYTES = 4096,
+};
+
+// The start of each back end's own record of an open device.
+typedef struct tw_device {
+    tw_error *fault; // set with tw_device_fault by the calls that cannot return an error
+    uint32_t max_groups[3];
+    bool slow_copies; // a kernel copies within device memory faster than `copy` does
+} tw_device;
+
+// One allocation of the driver's. The caller sets `size`, a multiple of TW_PAGE_BYTES.
+typedef struct tw_memory {
+    uint64_t size;
+    uint64_t address;
+    char *host;      // where the worker sees it, or NULL
+    bool fillable;   // `fill` works on it
+    bool owns_pages; // the shared layer mapped `host` for it
+    void *handle;
+} tw_memory;
+
+typedef struct tw_place {
+    const tw_memory *memory;
+    uint64_t offset;
+} tw_place;
+
+typedef struct tw_pipeline tw_pipeline;
+
+typedef struct tw_backend {
+    // Fills in all but the tested features.
+    size_t (*list)(tw_device_info devices[TW_MAX_DEVICES]);
+    tw_device *(*open)(const tw_device_info *info, tw_error *fault, tw_error *error);
+    // The device is idle, and its memory and pipelines are gone.
+    void (*close)(tw_device *device);
+
+    bool (*allocate)(tw_device *device, tw_memory *memory, tw_error *error);
+    // Optional. Memory that both kernels and the host reach. Reading it on the host may be slow.
+    bool (*allocate_mapped)(tw_device *device, tw_memory *memory, tw_error *error);
+    // The caller sets `host` too.
+    bool (*import)(tw_device *device, tw_memory *memory, tw_error *error);
+    void (*release)(tw_device *device, tw_memory *memory);
+
+    // Starts from `binary` unless that is empty. `save`, unless NULL, gets a binary for the next time.
+    tw_pipeline *(*build)(tw_device *device, const tw_translation *translation, const tw_text *binary,
+                          tw_text *save, tw_error *error);
+    void (*destroy)(tw_device *device, tw_pipeline *pipeline);
+
+    // Commands go into the open batch, and may overlap unless a barrier parts them.
+    void (*barrier)(tw_device *device);
+    void (*dispatch)(tw_device *device, tw_pipeline *pipeline, const void *arguments,
+                     const uint32_t groups[3]);
+    // The two ranges do not overlap.
+    void (*copy)(tw_device *device, tw_place to, tw_place from, uint64_t size);
+    // For this and the next, offset and size are multiples of 4.
+    void (*fill)(tw_device *device, tw_place to, uint64_t size, uint32_t word);
+    // Optional. Takes up to a page of bytes at once.
+    void (*update)(tw_device *device, tw_place to, const void *bytes, uint32_t size);
+    void (*timestamp)(tw_device *device, uint32_t index);
+
+    // Starts the open batch and opens the next, whose slot is free. Serials count from 1. Batches run one
+    // after another, and the host sees what a finished one wrote.
+    void (*submit)(tw_device *device, uint64_t serial);
+    // The serial of the last finished batch, after waiting up to `wait_ns` for `wanted`. Once the device is
+    // lost, all batches count as finished.
+    uint64_t (*finished)(tw_device *device, uint64_t wanted, uint64_t wait_ns);
+    // Nanoseconds. Called once for each timestamp, when its batch has finished.
+    uint64_t (*read_timestamp)(tw_device *device, uint32_t index);
+} tw_backend;
+
+extern const tw_backend tw_vulkan_backend, tw_opencl_backend;
+
+static inline const tw_backend *tw_backend_of(tw_backend_kind kind)
+{
+    return kind == TW_VULKAN ? &tw_vulkan_backend : &tw_opencl_backend;
+}
+
+// Records a fault unless there is one already.
+#define tw_device_fault(device, ...) \
+    ((device)->fault->status ? (void)0 : tw_error_set((device)->fault, __VA_ARGS__))
+
+// Whether TELEWARP_VALIDATE is on.
+bool tw_validating(void);
+// Zeroed bytes on the heap, or NULL and an error.
+void *tw_device_calloc(size_t size, tw_error *error);
+// Where the driver gave no UUID, makes one from the name and the device's index in its back end's list.
+void tw_ensure_uuid(tw_device_info *info, uint32_t index);
+// Whether both are one card through one driver.
+bool tw_same_device(const tw_device_info *a, const tw_device_info *b);
+
+#endif

@@ -1,0 +1,103 @@
+// Opens, binds and closes a context.
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "server/device/internal.h"
+
+// NVIDIA's Vulkan driver uses both ends of the first 2^40 addresses. Other drivers, and mmap, hand out
+// addresses near each other, upwards or downwards.
+static uint64_t lowest_address(uint64_t first)
+{
+    return first < TW_WINDOW_BYTES ? 0 : (first & ~(TW_WINDOW_ALIGNMENT - 1)) - TW_WINDOW_BYTES / 2;
+}
+
+static bool allocate_own_memory(tw_context *context, tw_error *error)
+{
+    bool direct = context->info.maps_host_memory;
+    uint64_t log_bytes = sizeof(tw_log_header) + TW_LOG_RECORDS * sizeof(tw_log_record);
+    const struct {
+        tw_memory *memory;
+        tw_memory_kind kind;
+        uint64_t size;
+    } wanted[] = {
+        {&context->staging, TW_MAPPED_MEMORY, TW_BATCHES * TW_STAGING_BYTES},
+        {&context->log, direct ? TW_MAPPED_MEMORY : TW_DEVICE_MEMORY, log_bytes},
+        {&context->log_headers, TW_HOST_MEMORY, direct ? 0 : TW_BATCHES * sizeof(tw_log_header)},
+        {&context->read_pages, TW_HOST_MEMORY, TW_READ_PAGES * TW_READ_PAGE_BYTES},
+        {&context->parameters, TW_DEVICE_MEMORY, direct ? 0 : TW_MAX_PARAMETER_BYTES},
+    };
+    for (size_t i = 0; i < TW_COUNT(wanted); i++)
+        if (wanted[i].size &&
+            !tw_memory_allocate(context, wanted[i].kind, wanted[i].size, wanted[i].memory, error))
+            return false;
+    context->lowest_address = lowest_address(context->log.address);
+    tw_queue_finish(context);
+    if (context->progress.fault.status)
+        *error = context->progress.fault;
+    return !context->progress.fault.status;
+}
+
+tw_context *tw_context_open(const tw_device_info *device, tw_error *error)
+{
+    if (device->refusal[0]) {
+        tw_error_set(error, TW_NO_DEVICE, "%s cannot be used: %s", device->name, device->refusal);
+        return NULL;
+    }
+    tw_arena arena = {0};
+    tw_context *context = tw_new(&arena, tw_context, 1);
+    context->arena = arena;
+    context->info = *device;
+    context->backend = tw_backend_of(device->backend);
+    context->device = context->backend->open(device, &context->progress.fault, error);
+    if (context->device && allocate_own_memory(context, error))
+        return context;
+    tw_context_close(context);
+    return NULL;
+}
+
+void tw_context_close(tw_context *context)
+{
+    if (!context)
+        return;
+    if (context->device) {
+        while (!LIST_EMPTY(&context->programs))
+            tw_context_unload(context, LIST_FIRST(&context->programs));
+        while (context->segments.count)
+            tw_context_release(context, context->segments.at[context->segments.count - 1]);
+        tw_memory *own[] = {&context->scratch,     &context->parameters, &context->read_pages,
+                            &context->log_headers, &context->log,        &context->staging};
+        for (size_t i = 0; i < TW_COUNT(own); i++)
+            tw_memory_release(context, own[i]);
+        context->backend->close(context->device);
+    }
+    tw_cache_close(&context->cache);
+    free(context->progress.out.bytes);
+    free(context->progress.err.bytes);
+    tw_arena arena = context->arena;
+    tw_arena_free(&arena);
+}
+
+bool tw_context_bind(tw_context *context, uint64_t window, const char *cache_dir, uint64_t cache_limit,
+                     tw_error *error)
+{
+    if (context->bound)
+        return tw_fail(error, TW_INVALID_VALUE, "the context already has an address window");
+    if (!window || window % TW_WINDOW_ALIGNMENT || window > UINT64_MAX - TW_WINDOW_BYTES)
+        return tw_fail(error, TW_INVALID_VALUE,
+                       "an address window cannot start at %#" PRIx64 ": it must be aligned to 2 MiB, "
+                       "above 0 and have room for 1 TiB",
+                       window);
+    context->bias = context->lowest_address - window;
+    context->bound = true;
+    tw_cache_open(&context->cache, cache_dir, cache_limit);
+    return true;
+}
+
+bool tw_context_usable(const tw_context *context, tw_error *error)
+{
+    if (context->progress.fault.status) {
+        *error = context->progress.fault;
+        return false;
+    }
+    return context->bound || tw_fail(error, TW_INVALID_VALUE, "the context has no address window yet");
+}

@@ -1,0 +1,154 @@
+// Checks a launch against CUDA's limits and cuts it into dispatches that are within the device's.
+#include <string.h>
+
+#include "server/device/internal.h"
+
+// Drivers count a dispatch's threads and groups in 32 bits.
+#define MAX_DISPATCH_THREADS ((uint64_t)INT32_MAX)
+
+typedef struct kernel_arguments {
+    tw_launch_header header;
+    char parameters[TW_MAX_ARGUMENT_BYTES - sizeof(tw_launch_header)];
+} kernel_arguments;
+
+static bool within(const uint32_t size[3], uint32_t x, uint32_t y, uint32_t z)
+{
+    return size[0] - 1 < x && size[1] - 1 < y && size[2] - 1 < z;
+}
+
+static bool check_shape(const tw_launch *launch, tw_error *error)
+{
+    if (!launch->kernel)
+        return tw_fail(error, TW_INVALID_VALUE, "the launch names no kernel");
+    const tw_kernel_info *info = &launch->kernel->info;
+    const char *name = launch->kernel->name;
+    const uint32_t *block = launch->block, *required = info->required_block;
+    uint32_t max_threads = TW_MIN(info->max_threads, TW_MAX_BLOCK_THREADS);
+    if (!within(block, 1024, 1024, 64) || block[0] * block[1] * block[2] > max_threads)
+        return tw_fail(error, TW_INVALID_VALUE,
+                       "kernel %.200s: a block of %u x %u x %u is not within 1 to %u threads and 64 in z",
+                       name, block[0], block[1], block[2], max_threads);
+    if (required[0] && memcmp(block, required, sizeof launch->block) != 0)
+        return tw_fail(error, TW_INVALID_VALUE, "kernel %.200s requires a block of %u x %u x %u", name,
+                       required[0], required[1], required[2]);
+    if ((uint64_t)info->shared_bytes + launch->dynamic_shared > TW_MAX_SHARED)
+        return tw_fail(
+            error, TW_INVALID_VALUE,
+            "kernel %.200s: %u static and %u dynamic bytes of shared memory exceed the limit of %d", name,
+            info->shared_bytes, launch->dynamic_shared, TW_MAX_SHARED);
+    return true;
+}
+
+static bool check_grid_and_parameters(const tw_launch *launch, tw_error *error)
+{
+    const char *name = launch->kernel->name;
+    const uint32_t *grid = launch->grid;
+    uint32_t wanted = launch->kernel->info.parameter_bytes;
+    if (!within(grid, INT32_MAX, UINT16_MAX, UINT16_MAX))
+        return tw_fail(error, TW_INVALID_VALUE,
+                       "kernel %.200s: a grid of %u x %u x %u is empty or exceeds 2147483647 x 65535 x 65535",
+                       name, grid[0], grid[1], grid[2]);
+    // More is allowed, because a program's own structure of parameters may end in padding.
+    if (launch->parameter_bytes < wanted || wanted > TW_MAX_PARAMETER_BYTES)
+        return tw_fail(error, TW_INVALID_VALUE,
+                       "kernel %.200s takes %u bytes of parameters (at most %d) and got %zu", name, wanted,
+                       TW_MAX_PARAMETER_BYTES, launch->parameter_bytes);
+    return true;
+}
+
+bool tw_context_prepare(tw_context *context, const tw_launch *launch, tw_error *error)
+{
+    return tw_context_usable(context, error) && check_shape(launch, error) &&
+           tw_variant_get(context, launch, error) && tw_context_usable(context, error);
+}
+
+// The largest part of the grid for one dispatch. An axis is cut only when the later ones are down to 1, so
+// that blocks start in CUDA's order: some kernels wait for earlier blocks.
+static void choose_piece(const tw_context *context, const tw_launch_needs *needs, const uint32_t grid[3],
+                         uint32_t piece[3])
+{
+    uint64_t groups = MAX_DISPATCH_THREADS / needs->group_threads;
+    if (needs->scratch_bytes) {
+        uint64_t budget = TW_MIN(TW_MAX(context->info.compute_units, 32), 256) * TW_MIB;
+        groups = TW_MIN(groups, TW_MAX(budget / needs->scratch_bytes, 1));
+    }
+    for (size_t axis = 0; axis < 3; axis++) {
+        piece[axis] = (uint32_t)TW_MIN(TW_MIN(grid[axis], context->device->max_groups[axis]), groups);
+        groups = piece[axis] < grid[axis] ? 1 : groups / piece[axis];
+    }
+}
+
+static bool dispatch(tw_context *context, uint32_t stream, const tw_launch *launch, const tw_variant *variant,
+                     kernel_arguments *arguments, const uint32_t groups[3])
+{
+    uint32_t flags = variant->needs.flags;
+    size_t size = launch->kernel->info.parameter_bytes;
+    bool staged = flags & TW_NEEDS_PARAMETERS_IN_MEMORY && !context->parameters.size;
+    if (!tw_queue_step(context, stream, TW_AFTER, staged ? size : 0))
+        return false;
+    if (staged)
+        arguments->header.parameters = tw_place_address(tw_queue_stage(context, launch->parameters, size));
+    if (flags & TW_NEEDS_LOG)
+        tw_queue_use_log(context);
+    context->backend->dispatch(context->device, variant->pipeline, arguments, groups);
+    return true;
+}
+
+static void dispatch_pieces(tw_context *context, uint32_t stream, const tw_launch *launch,
+                            const tw_variant *variant, kernel_arguments *arguments, const uint32_t piece[3])
+{
+    const uint32_t *grid = launch->grid;
+    for (uint32_t z = 0; z < grid[2]; z += piece[2]) {
+        for (uint32_t y = 0; y < grid[1]; y += piece[1]) {
+            for (uint32_t x = 0; x < grid[0]; x += piece[0]) {
+                arguments->header.first_block_x = x;
+                arguments->header.first_block_y = (uint16_t)y;
+                arguments->header.first_block_z = (uint16_t)z;
+                uint32_t groups[3] = {TW_MIN(piece[0], grid[0] - x), TW_MIN(piece[1], grid[1] - y),
+                                      TW_MIN(piece[2], grid[2] - z)};
+                if (!dispatch(context, stream, launch, variant, arguments, groups))
+                    return;
+            }
+        }
+    }
+}
+
+bool tw_context_launch(tw_context *context, uint32_t stream, const tw_launch *launch, tw_error *error)
+{
+    if (!tw_context_usable(context, error) || !check_shape(launch, error) ||
+        !check_grid_and_parameters(launch, error))
+        return false;
+    const tw_variant *variant = tw_variant_get(context, launch, error);
+    if (!variant)
+        return false;
+    const tw_launch_needs *needs = &variant->needs;
+    uint32_t piece[3];
+    choose_piece(context, needs, launch->grid, piece);
+    if (!tw_scratch_reserve(context, (uint64_t)needs->scratch_bytes * piece[0] * piece[1] * piece[2], error))
+        return false;
+
+    kernel_arguments arguments;
+    memset(&arguments, 0, needs->argument_bytes);
+    arguments.header = (tw_launch_header){
+        .bias = context->bias,
+        .variables = launch->kernel->program->variables_pointer,
+        .log = context->log.address,
+        .parameters = context->parameters.address,
+        .scratch = context->scratch.address,
+        .grid_x = launch->grid[0],
+        .grid_y = (uint16_t)launch->grid[1],
+        .grid_z = (uint16_t)launch->grid[2],
+        .dynamic_shared = launch->dynamic_shared,
+    };
+    // The context has one scratch and one parameter memory, so their users take turns in stream 0.
+    size_t size = launch->kernel->info.parameter_bytes;
+    bool in_memory = needs->flags & TW_NEEDS_PARAMETERS_IN_MEMORY;
+    bool uploaded = in_memory && context->parameters.size;
+    if (uploaded)
+        tw_write_bytes(context, 0, (tw_place){&context->parameters, 0}, launch->parameters, size);
+    else if (!in_memory && size)
+        memcpy(arguments.parameters, launch->parameters, TW_MIN(size, sizeof arguments.parameters));
+    dispatch_pieces(context, uploaded || needs->scratch_bytes ? 0 : stream, launch, variant, &arguments,
+                    piece);
+    return tw_context_usable(context, error);
+}

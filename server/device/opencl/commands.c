@@ -1,0 +1,126 @@
+// Commands go straight into one in-order queue. A batch is those up to a marker.
+#include "common/clock.h"
+#include "server/device/opencl/opencl.h"
+
+#define SHORTEST_NAP (20 * TW_MICROSECOND)
+#define LONGEST_NAP TW_MILLISECOND
+
+static bool succeeded(tw_cl_device *cl, cl_int result, const char *call)
+{
+    if (result && !cl->base.fault->status)
+        tw_cl_check(result, call, cl->base.fault);
+    return !result;
+}
+
+#define MUST(cl, function, ...) succeeded(cl, function(__VA_ARGS__), #function)
+
+static void *address_of(tw_place place)
+{
+    return (void *)(place.memory->address + place.offset);
+}
+
+// The queue is in order as it is.
+void tw_cl_barrier(tw_device *device)
+{
+    (void)device;
+}
+
+void tw_cl_dispatch(tw_device *device, tw_pipeline *pipeline, const void *arguments, const uint32_t groups[3])
+{
+    tw_cl_device *cl = tw_cl(device);
+    if (pipeline->allocations_version != cl->allocations_version &&
+        !MUST(cl, clSetKernelExecInfo, pipeline->kernel, CL_KERNEL_EXEC_INFO_SVM_PTRS,
+              cl->allocations.count * sizeof(void *), cl->allocations.at))
+        return;
+    pipeline->allocations_version = cl->allocations_version;
+    size_t group[3] = {pipeline->needs.group_threads, 1, 1};
+    size_t all[3] = {groups[0] * group[0], groups[1], groups[2]};
+    if (MUST(cl, clSetKernelArg, pipeline->kernel, 0, pipeline->needs.argument_bytes, arguments))
+        MUST(cl, clEnqueueNDRangeKernel, cl->queue, pipeline->kernel, 3, NULL, all, group, 0, NULL, NULL);
+}
+
+void tw_cl_copy(tw_device *device, tw_place to, tw_place from, uint64_t size)
+{
+    tw_cl_device *cl = tw_cl(device);
+    MUST(cl, clEnqueueSVMMemcpy, cl->queue, CL_FALSE, address_of(to), address_of(from), size, 0, NULL, NULL);
+}
+
+void tw_cl_fill(tw_device *device, tw_place to, uint64_t size, uint32_t word)
+{
+    tw_cl_device *cl = tw_cl(device);
+    MUST(cl, clEnqueueSVMMemFill, cl->queue, address_of(to), &word, sizeof word, size, 0, NULL, NULL);
+}
+
+// NULL after a fault.
+static cl_event add_marker(tw_cl_device *cl)
+{
+    cl_event event;
+    return MUST(cl, clEnqueueMarkerWithWaitList, cl->queue, 0, NULL, &event) ? event : NULL;
+}
+
+void tw_cl_timestamp(tw_device *device, uint32_t index)
+{
+    tw_cl(device)->timestamps[index] = add_marker(tw_cl(device));
+}
+
+void tw_cl_submit(tw_device *device, uint64_t serial)
+{
+    tw_cl_device *cl = tw_cl(device);
+    cl->ends[serial % TW_BATCHES] = add_marker(cl);
+    cl->submitted = serial;
+    cl->news_ns = tw_now();
+    MUST(cl, clFlush, cl->queue);
+}
+
+// False while the batch runs.
+static bool retire_oldest(tw_cl_device *cl)
+{
+    cl_event end = cl->ends[(cl->finished + 1) % TW_BATCHES];
+    cl_int status = CL_COMPLETE;
+    if (end) {
+        cl_int result = clGetEventInfo(end, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
+        status = result ? result : status;
+        if (status > CL_COMPLETE)
+            return false;
+        clReleaseEvent(end);
+    }
+    if (status < 0)
+        tw_device_fault(
+            &cl->base, TW_ILLEGAL_ADDRESS,
+            "the device stopped with OpenCL error %d: most likely a kernel used an illegal address", status);
+    if (status < 0 || !end)
+        clFinish(cl->queue);
+    cl->finished++;
+    cl->news_ns = tw_now();
+    return true;
+}
+
+// OpenCL has no wait with a time limit. Naps in proportion to the wait so far add a small share to it.
+uint64_t tw_cl_finished(tw_device *device, uint64_t wanted, uint64_t wait_ns)
+{
+    tw_cl_device *cl = tw_cl(device);
+    for (uint64_t start = tw_now();;) {
+        while (cl->finished < cl->submitted && retire_oldest(cl)) {
+        }
+        uint64_t now = tw_now();
+        if (cl->finished >= wanted || now - start >= wait_ns)
+            return cl->finished;
+        uint64_t nap = TW_MIN(TW_MAX((now - cl->news_ns) / 16, SHORTEST_NAP), LONGEST_NAP);
+        nanosleep(&(struct timespec){.tv_nsec = (long)TW_MIN(nap, wait_ns - (now - start))}, NULL);
+    }
+}
+
+uint64_t tw_cl_read_timestamp(tw_device *device, uint32_t index)
+{
+    tw_cl_device *cl = tw_cl(device);
+    cl_event marker = cl->timestamps[index];
+    cl_ulong nanoseconds = 0;
+    if (!marker)
+        return 0;
+    // A driver may report a later command complete a moment before this one.
+    if (MUST(cl, clWaitForEvents, 1, &marker))
+        MUST(cl, clGetEventProfilingInfo, marker, CL_PROFILING_COMMAND_END, sizeof nanoseconds, &nanoseconds,
+             NULL);
+    clReleaseEvent(marker);
+    return nanoseconds;
+}

@@ -1,0 +1,119 @@
+// Opens and closes OpenCL devices, and their memory.
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "server/device/opencl/opencl.h"
+
+static size_t list_devices(tw_device_info devices[TW_MAX_DEVICES])
+{
+    cl_device_id ids[TW_MAX_DEVICES];
+    size_t count = tw_cl_devices(ids);
+    for (uint32_t i = 0; i < count; i++)
+        tw_cl_describe(ids[i], i, &devices[i]);
+    return count;
+}
+
+static bool find_device(tw_cl_device *cl, const tw_device_info *wanted, tw_error *error)
+{
+    cl_device_id ids[TW_MAX_DEVICES];
+    size_t count = tw_cl_devices(ids);
+    for (uint32_t i = 0; i < count; i++) {
+        tw_device_info info;
+        cl->id = ids[i];
+        tw_cl_describe(cl->id, i, &info);
+        if (tw_same_device(&info, wanted))
+            return true;
+    }
+    return tw_fail(error, TW_NO_DEVICE, "OpenCL no longer lists %s with %s", wanted->name, wanted->driver);
+}
+
+static bool create_queue(tw_cl_device *cl, tw_error *error)
+{
+    cl_int result;
+    cl->context = clCreateContext(NULL, 1, &cl->id, NULL, NULL, &result);
+    if (!tw_cl_check(result, "clCreateContext", error))
+        return false;
+    const cl_queue_properties timed[] = {CL_QUEUE_PROPERTIES, CL_QUEUE_PROFILING_ENABLE, 0};
+    cl->queue = clCreateCommandQueueWithProperties(cl->context, cl->id, timed, &result);
+    return tw_cl_check(result, "clCreateCommandQueueWithProperties", error);
+}
+
+static void close_device(tw_device *device)
+{
+    tw_cl_device *cl = tw_cl(device);
+    if (cl->queue)
+        clReleaseCommandQueue(cl->queue);
+    if (cl->context)
+        clReleaseContext(cl->context);
+    tw_arena_free(&cl->arena);
+    free(cl);
+}
+
+static tw_device *open_device(const tw_device_info *info, tw_error *fault, tw_error *error)
+{
+    tw_cl_device *cl = tw_device_calloc(sizeof *cl, error);
+    if (!cl)
+        return NULL;
+    // OpenCL has no such query, so these are the limits that any CUDA grid is within.
+    cl->base = (tw_device){.fault = fault, .max_groups = {INT32_MAX, UINT16_MAX, UINT16_MAX}};
+    if (!find_device(cl, info, error) || !create_queue(cl, error)) {
+        close_device(&cl->base);
+        return NULL;
+    }
+    cl->build_options = tw_cl_build_options(cl->id);
+    return &cl->base;
+}
+
+static bool allocate(tw_device *device, tw_memory *memory, tw_error *error)
+{
+    tw_cl_device *cl = tw_cl(device);
+    memory->handle = clSVMAlloc(cl->context, CL_MEM_READ_WRITE, memory->size, 0);
+    if (!memory->handle)
+        return tw_fail(error, TW_OUT_OF_MEMORY, "the device cannot allocate %" PRIu64 " bytes", memory->size);
+    memory->address = (uintptr_t)memory->handle;
+    memory->fillable = true;
+    tw_push(&cl->arena, cl->allocations, memory->handle);
+    cl->allocations_version++;
+    return true;
+}
+
+// Shared virtual memory lies in the worker's address space, so a host pointer is an address like the others,
+// and copies take it as it is.
+static bool import(tw_device *device, tw_memory *memory, tw_error *error)
+{
+    (void)device;
+    (void)error;
+    memory->address = (uintptr_t)memory->host;
+    return true;
+}
+
+static void release(tw_device *device, tw_memory *memory)
+{
+    tw_cl_device *cl = tw_cl(device);
+    if (!memory->handle)
+        return;
+    tw_each (i, cl->allocations)
+        if (cl->allocations.at[i] == memory->handle)
+            cl->allocations.at[i] = cl->allocations.at[--cl->allocations.count];
+    cl->allocations_version++;
+    clSVMFree(cl->context, memory->handle);
+}
+
+const tw_backend tw_opencl_backend = {
+    .list = list_devices,
+    .open = open_device,
+    .close = close_device,
+    .allocate = allocate,
+    .import = import,
+    .release = release,
+    .build = tw_cl_build,
+    .destroy = tw_cl_destroy,
+    .barrier = tw_cl_barrier,
+    .dispatch = tw_cl_dispatch,
+    .copy = tw_cl_copy,
+    .fill = tw_cl_fill,
+    .timestamp = tw_cl_timestamp,
+    .submit = tw_cl_submit,
+    .finished = tw_cl_finished,
+    .read_timestamp = tw_cl_read_timestamp,
+};

@@ -1,0 +1,115 @@
+// Lists devices: a back end's queries, less what the user turned off, plus what the self-test finds.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/setting.h"
+#include "server/device/internal.h"
+#include "server/device/selftest.h"
+
+// Nothing dereferences a probe's pointers on the host, so any window will do.
+#define PROBE_WINDOW ((uint64_t)1 << 44)
+#define SELF_TEST_CACHE_BYTES (64 * TW_KIB)
+
+typedef struct prober {
+    tw_context *context;
+    bool interrupted; // by something that may be gone the next time
+} prober;
+
+typedef struct verdict {
+    tw_caps caps;
+    char refusal[sizeof((tw_device_info){0}.refusal)];
+} verdict;
+
+static bool run_kernel(tw_context *context, tw_program *program, uint32_t threads, void *data, size_t size,
+                       tw_error *error)
+{
+    tw_kernel *kernel = tw_program_kernel(program, "probe", error);
+    tw_segment *segment = kernel ? tw_context_allocate(context, size, error) : NULL;
+    if (!segment)
+        return false;
+    tw_place place = {&segment->memory, segment->offset};
+    uint64_t pointer = tw_segment_pointer(context, segment);
+    tw_launch launch = {kernel, {1, 1, 1}, {threads, 1, 1}, 0, &pointer, sizeof pointer};
+    tw_write_bytes(context, 0, place, data, size);
+    bool ran = tw_context_launch(context, 0, &launch, error) &&
+               (tw_read_bytes(&(tw_reader){.context = context}, place, data, size) ||
+                tw_context_usable(context, error));
+    tw_context_release(context, segment);
+    return ran;
+}
+
+static bool run_probe(void *user, const tw_caps *caps, const char *ptx, uint32_t threads, void *data,
+                      size_t size, tw_error *error)
+{
+    prober *p = user;
+    p->context->info.caps = *caps;
+    tw_program *program = tw_context_load(p->context, &(tw_source){ptx, strlen(ptx)}, 1, false, error);
+    bool ran = program && run_kernel(p->context, program, threads, data, size, error);
+    tw_context_unload(p->context, program);
+    p->interrupted |= !ran && (error->status == TW_OUT_OF_MEMORY || p->context->progress.fault.status);
+    return ran;
+}
+
+// False when the verdict is not worth keeping.
+static bool judge(const tw_device_info *device, verdict *result)
+{
+    tw_error error = {0};
+    prober p = {.context = tw_context_open(device, &error)};
+    *result = (verdict){.caps = device->caps};
+    p.interrupted = !p.context || !tw_context_bind(p.context, PROBE_WINDOW, NULL, 0, &error);
+    if (p.interrupted || !tw_self_test(&result->caps, run_probe, &p, &error))
+        (void)snprintf(result->refusal, sizeof result->refusal, "%.500s", error.message);
+    tw_context_close(p.context);
+    return !p.interrupted;
+}
+
+static void self_test(tw_device_info *device, tw_cache *cache)
+{
+    verdict result;
+    tw_key key = tw_device_key(device);
+    tw_text stored = {0};
+    if (tw_cache_get(cache, key, &stored, 1) && stored.size == sizeof result)
+        memcpy(&result, stored.bytes, sizeof result);
+    else if (judge(device, &result))
+        tw_cache_put(cache, key, &(tw_text){.bytes = (char *)&result, .size = sizeof result}, 1);
+    free(stored.bytes);
+    device->caps = result.caps;
+    memcpy(device->refusal, result.refusal, sizeof device->refusal);
+}
+
+static void clear_unwanted(tw_device_info *device)
+{
+    const char *names = tw_environment("TELEWARP_WITHOUT");
+    tw_error error;
+    if (names && !tw_caps_clear(&device->caps, names, &error))
+        (void)snprintf(device->refusal, sizeof device->refusal, "TELEWARP_WITHOUT: %.480s", error.message);
+    // The validators are older than these extensions.
+    if (tw_validating()) {
+        tw_caps_set(&device->caps, TW_HAS_RECONVERGENCE, false);
+        tw_caps_set(&device->caps, TW_HAS_FLOAT_CONTROLS2, false);
+    }
+}
+
+size_t tw_devices_probe(tw_backend_kind backend, const char *state_dir,
+                        tw_device_info devices[TW_MAX_DEVICES])
+{
+    tw_text folder = {0};
+    if (state_dir && *state_dir)
+        tw_text_printf(&folder, "%s/self-test", state_dir);
+    tw_cache cache;
+    tw_cache_open(&cache, folder.bytes, SELF_TEST_CACHE_BYTES);
+    free(folder.bytes);
+
+    memset(devices, 0, TW_MAX_DEVICES * sizeof *devices);
+    size_t count = tw_backend_of(backend)->list(devices);
+    for (tw_device_info *device = devices; device < devices + count; device++) {
+        clear_unwanted(device);
+        if (!device->refusal[0])
+            self_test(device, &cache);
+        // The self-test may have added some of them.
+        clear_unwanted(device);
+    }
+    tw_cache_close(&cache);
+    return count;
+}

@@ -1,0 +1,199 @@
+// Copies, fills and writes of any shape and alignment, in terms of the back ends' plain commands.
+#include <inttypes.h>
+
+#include "server/device/internal.h"
+
+enum {
+    // From here on a row is worth a command of its own.
+    WIDE_ROW_BYTES = 256 << 10,
+    BOUNCE_BYTES = 16 << 20,
+};
+
+// Finds `height` rows that lie within one segment.
+static bool find_rows(const tw_context *context, const char *what, uint64_t pointer, uint64_t pitch,
+                      uint64_t width, uint64_t height, tw_place *place, tw_error *error)
+{
+    uint64_t room = tw_pointer_find(context, pointer, place);
+    if (!room)
+        return tw_fail(error, TW_INVALID_VALUE, "the %s, %#" PRIx64 ", is not in the context's memory", what,
+                       pointer);
+    if (height > 1 && pitch < width)
+        return tw_fail(error, TW_INVALID_VALUE,
+                       "the %s has a pitch of %" PRIu64 " bytes, less than its width of %" PRIu64, what,
+                       pitch, width);
+    if (width > room || (height > 1 && height - 1 > (room - width) / pitch))
+        return tw_fail(error, TW_INVALID_VALUE,
+                       "the %s, %#" PRIx64 ", has %" PRIu64
+                       " bytes to the end of its memory: too few for %" PRIu64 " row(s) of %" PRIu64,
+                       what, pointer, room, height, width);
+    return true;
+}
+
+static void copy_apart(tw_context *context, uint32_t stream, tw_order order, tw_place to, tw_place from,
+                       uint64_t size)
+{
+    if (tw_queue_step(context, stream, order, 0))
+        context->backend->copy(context->device, to, from, size);
+}
+
+// Takes at most TW_MAX_INLINE_WRITE bytes.
+static void write_piece(tw_context *context, uint32_t stream, tw_order order, tw_place to, const void *bytes,
+                        size_t size)
+{
+    const tw_backend *backend = context->backend;
+    bool in_command = backend->update && size <= TW_PAGE_BYTES && (to.offset | size) % 4 == 0;
+    if (!size || !tw_queue_step(context, stream, order, in_command ? 0 : size))
+        return;
+    if (in_command)
+        backend->update(context->device, to, bytes, (uint32_t)size);
+    else
+        backend->copy(context->device, to, tw_queue_stage(context, bytes, size), size);
+}
+
+void tw_write_bytes(tw_context *context, uint32_t stream, tw_place to, const void *bytes, uint64_t size)
+{
+    for (uint64_t done = 0; done < size; done += TW_MAX_INLINE_WRITE)
+        write_piece(context, stream, done ? TW_BESIDE : TW_AFTER, tw_place_add(to, done),
+                    (const char *)bytes + done, TW_MIN(size - done, TW_MAX_INLINE_WRITE));
+}
+
+// Takes at most a page.
+static void write_pattern(tw_context *context, uint32_t stream, tw_order order, tw_place to, uint64_t size,
+                          uint32_t word)
+{
+    uint32_t words[TW_PAGE_BYTES / 4 + 1];
+    for (size_t i = 0; i <= (size + 3) / 4; i++)
+        words[i] = word;
+    write_piece(context, stream, order, to, (char *)words + to.offset % 4, size);
+}
+
+void tw_fill_bytes(tw_context *context, uint32_t stream, tw_order order, tw_place to, uint64_t size,
+                   uint32_t word)
+{
+    uint64_t head = -to.offset % 4;
+    if (!to.memory->fillable || (size <= TW_PAGE_BYTES && (to.offset | size) % 4)) {
+        write_pattern(context, stream, order, to, TW_MIN(size, TW_PAGE_BYTES), word);
+        for (uint64_t done = TW_PAGE_BYTES; done < size; done *= 2)
+            copy_apart(context, stream, TW_AFTER, tw_place_add(to, done), to, TW_MIN(done, size - done));
+    } else if (tw_queue_step(context, stream, order, 0)) {
+        uint64_t tail = (size - head) % 4;
+        context->backend->fill(context->device, tw_place_add(to, head), size - head - tail, word);
+        write_pattern(context, stream, TW_BESIDE, to, head, word);
+        write_pattern(context, stream, TW_BESIDE, tw_place_add(to, size - tail), tail, word);
+    }
+}
+
+static bool overlap(tw_place a, tw_place b, uint64_t size)
+{
+    return a.memory == b.memory && a.offset < b.offset + size && b.offset < a.offset + size;
+}
+
+// CUDA accepts ranges that overlap and the drivers do not, so those go through the scratch memory.
+static bool copy_row(tw_context *context, uint32_t stream, tw_order order, tw_place to, tw_place from,
+                     uint64_t size, tw_error *error)
+{
+    if (!overlap(to, from, size)) {
+        copy_apart(context, stream, order, to, from, size);
+        return true;
+    }
+    if (!tw_scratch_reserve(context, TW_MIN(size, BOUNCE_BYTES), error))
+        return false;
+    tw_place scratch = {&context->scratch, 0};
+    for (uint64_t done = 0; done < size; done += BOUNCE_BYTES) {
+        uint64_t piece = TW_MIN(size - done, BOUNCE_BYTES);
+        uint64_t offset = to.offset < from.offset ? done : size - done - piece;
+        copy_apart(context, 0, TW_AFTER, scratch, tw_place_add(from, offset), piece);
+        copy_apart(context, 0, TW_AFTER, tw_place_add(to, offset), scratch, piece);
+    }
+    return true;
+}
+
+static void join_adjacent_rows(tw_copy *rows)
+{
+    if (rows->height > 1 && (rows->to_pitch != rows->width || rows->from_pitch != rows->width))
+        return;
+    *rows = (tw_copy){.to = rows->to, .from = rows->from, .width = rows->width * rows->height, .height = 1};
+}
+
+static bool kernel_is_faster(const tw_context *context, const tw_copy *rows, tw_place to, tw_place from)
+{
+    // A CPU device's commands are cheap, and its compiler is slow.
+    uint64_t few_rows = context->info.is_cpu ? 1024 : 8;
+    if (!tw_kernels_reach(context, to.memory) || !tw_kernels_reach(context, from.memory))
+        return false;
+    if (rows->height > few_rows && rows->width < WIDE_ROW_BYTES)
+        return true;
+    return rows->from && context->device->slow_copies && !to.memory->host && !from.memory->host &&
+           (rows->to | rows->from | rows->width) % 4 == 0 && !overlap(to, from, rows->width);
+}
+
+bool tw_context_copy(tw_context *context, uint32_t stream, const tw_copy *copy, tw_error *error)
+{
+    tw_copy rows = *copy;
+    tw_place to, from;
+    if (!tw_context_usable(context, error))
+        return false;
+    if (!rows.width || !rows.height)
+        return true;
+    if (!find_rows(context, "destination", rows.to, rows.to_pitch, rows.width, rows.height, &to, error) ||
+        !find_rows(context, "source", rows.from, rows.from_pitch, rows.width, rows.height, &from, error))
+        return false;
+    join_adjacent_rows(&rows);
+    if (kernel_is_faster(context, &rows, to, from))
+        return tw_move_rows(context, stream, &rows, 0, error);
+    for (uint64_t y = 0; y < rows.height && !context->progress.fault.status; y++) {
+        // Within one segment, one row may be read where another is written.
+        tw_order order = y && to.memory != from.memory ? TW_BESIDE : TW_AFTER;
+        if (!copy_row(context, stream, order, tw_place_add(to, y * rows.to_pitch),
+                      tw_place_add(from, y * rows.from_pitch), rows.width, error))
+            return false;
+    }
+    return tw_context_usable(context, error);
+}
+
+bool tw_context_fill(tw_context *context, uint32_t stream, const tw_fill *fill, tw_error *error)
+{
+    uint32_t element = fill->element_bytes;
+    if (!tw_context_usable(context, error))
+        return false;
+    if (element != 1 && element != 2 && element != 4)
+        return tw_fail(error, TW_INVALID_VALUE, "a fill's elements have 1, 2 or 4 bytes, not %u", element);
+    if (!fill->width || !fill->height)
+        return true;
+    if ((fill->to | (fill->height > 1 ? fill->pitch : 0)) % element)
+        return tw_fail(error, TW_INVALID_VALUE, "a fill's pointer and pitch must be multiples of %u",
+                       element);
+    uint64_t width = TW_MIN(fill->width, UINT64_MAX / 4) * element;
+    tw_copy rows = {
+        .to = fill->to, .to_pitch = fill->pitch, .from_pitch = width, .width = width, .height = fill->height};
+    tw_place to;
+    if (!find_rows(context, "destination", rows.to, rows.to_pitch, rows.width, rows.height, &to, error))
+        return false;
+    uint32_t word = element == 1   ? (fill->value & 0xff) * 0x01010101
+                    : element == 2 ? (fill->value & 0xffff) * 0x00010001
+                                   : fill->value;
+    join_adjacent_rows(&rows);
+    if (kernel_is_faster(context, &rows, to, to))
+        return tw_move_rows(context, stream, &rows, word, error);
+    for (uint64_t y = 0; y < rows.height && !context->progress.fault.status; y++)
+        tw_fill_bytes(context, stream, y ? TW_BESIDE : TW_AFTER, tw_place_add(to, y * rows.to_pitch),
+                      rows.width, word);
+    return tw_context_usable(context, error);
+}
+
+bool tw_context_write(tw_context *context, uint32_t stream, uint64_t to, const void *bytes, size_t size,
+                      tw_error *error)
+{
+    tw_place place;
+    if (!tw_context_usable(context, error))
+        return false;
+    if (size > TW_MAX_INLINE_WRITE)
+        return tw_fail(error, TW_INVALID_VALUE, "a write takes at most %d bytes, not %zu",
+                       TW_MAX_INLINE_WRITE, size);
+    if (!size)
+        return true;
+    if (!find_rows(context, "destination", to, 0, size, 1, &place, error))
+        return false;
+    tw_write_bytes(context, stream, place, bytes, size);
+    return tw_context_usable(context, error);
+}

@@ -1,0 +1,157 @@
+// What a Vulkan device's facts mean for Telewarp.
+#include <stdio.h>
+#include <string.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "server/device/vulkan/vulkan.h"
+
+enum {
+    // NVIDIA's PCI ids rise with each generation.
+    FIRST_VOLTA_ID = 0x1d81,
+    // Only NVIDIA and AMD tell. Programs use the number to size their grids.
+    ASSUMED_COMPUTE_UNITS = 16,
+};
+
+static uint32_t group_threads(const tw_vk_facts *facts)
+{
+    const VkPhysicalDeviceLimits *limits = &facts->properties.properties.limits;
+    return TW_MIN(TW_MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]),
+                  TW_MAX_BLOCK_THREADS);
+}
+
+bool tw_vk_can_require_warps(const tw_vk_facts *facts)
+{
+    const VkPhysicalDeviceSubgroupSizeControlProperties *sizes = &facts->subgroup;
+    return facts->subgroup_features.subgroupSizeControl &&
+           sizes->requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT &&
+           sizes->minSubgroupSize <= TW_WARP_LANES && sizes->maxSubgroupSize >= TW_WARP_LANES &&
+           sizes->maxComputeWorkgroupSubgroups >= group_threads(facts) / TW_WARP_LANES;
+}
+
+static bool has_warps(const tw_vk_facts *facts)
+{
+    VkSubgroupFeatureFlags operations = VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_BALLOT_BIT |
+                                        VK_SUBGROUP_FEATURE_VOTE_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
+    bool always =
+        facts->subgroup.minSubgroupSize == TW_WARP_LANES && facts->subgroup.maxSubgroupSize == TW_WARP_LANES;
+    return (facts->properties11.subgroupSupportedOperations & operations) == operations &&
+           (always || tw_vk_can_require_warps(facts));
+}
+
+static void find_features(const tw_vk_facts *facts, tw_caps *caps)
+{
+    const VkPhysicalDeviceVulkan12Features *features = &facts->features12;
+    const VkPhysicalDeviceVulkan12Properties *properties = &facts->properties12;
+    uint32_t id = facts->properties.properties.deviceID;
+    bool f64 = facts->features.features.shaderFloat64;
+    bool small_integers = features->shaderInt8 && facts->features.features.shaderInt16;
+    bool each_width = properties->denormBehaviorIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
+    const bool present[TW_FEATURE_COUNT] = {
+        [TW_HAS_WARP32] = has_warps(facts),
+        [TW_HAS_RECONVERGENCE] = facts->reconvergence.present,
+        [TW_HAS_INDEPENDENT_LANES] = properties->driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY &&
+                                     id >= FIRST_VOLTA_ID && id <= UINT16_MAX,
+        [TW_HAS_SHARED_VIEWS] = small_integers && facts->shared_layout.workgroupMemoryExplicitLayout &&
+                                facts->shared_layout.workgroupMemoryExplicitLayout8BitAccess &&
+                                facts->shared_layout.workgroupMemoryExplicitLayout16BitAccess,
+        [TW_HAS_SMALL_ACCESS] =
+            small_integers && features->storageBuffer8BitAccess && facts->features11.storageBuffer16BitAccess,
+        [TW_HAS_F64] = f64,
+        [TW_HAS_ATOMIC64] = features->shaderBufferInt64Atomics,
+        [TW_HAS_SHARED_ATOMIC64] = features->shaderSharedInt64Atomics,
+        [TW_HAS_ATOMIC_ADD_F32] = facts->atomic_float.shaderBufferFloat32AtomicAdd,
+        [TW_HAS_SHARED_ATOMIC_ADD_F32] = facts->atomic_float.shaderSharedFloat32AtomicAdd,
+        [TW_HAS_ATOMIC_ADD_F64] = f64 && facts->atomic_float.shaderBufferFloat64AtomicAdd,
+        [TW_HAS_FLOAT_CONTROLS2] = facts->float_controls2.present,
+        [TW_HAS_KEEP_SPECIALS] = properties->shaderSignedZeroInfNanPreserveFloat32 &&
+                                 (!f64 || properties->shaderSignedZeroInfNanPreserveFloat64),
+        [TW_HAS_DENORM16] = each_width && features->shaderFloat16 && properties->shaderDenormPreserveFloat16,
+        [TW_HAS_DENORM32] =
+            properties->denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE &&
+            properties->shaderDenormPreserveFloat32,
+        [TW_HAS_DENORM64] = each_width && f64 && properties->shaderDenormPreserveFloat64,
+        [TW_HAS_NESTED_BARRIERS] = true,
+        [TW_HAS_CLOCK] = facts->clock.shaderDeviceClock,
+    };
+    for (tw_feature feature = 0; feature < TW_FEATURE_COUNT; feature++)
+        tw_caps_set(caps, feature, present[feature]);
+}
+
+// The first requirement that is not met, or NULL.
+static const char *missing_requirement(const tw_vk_facts *facts)
+{
+    const VkPhysicalDeviceVulkan12Features *features = &facts->features12;
+    const struct {
+        bool met;
+        const char *name;
+    } requirements[] = {
+        {facts->properties.properties.apiVersion >= VK_API_VERSION_1_2, "Vulkan 1.2"},
+        {facts->family.queueCount, "a compute queue with timestamps"},
+        {facts->features.features.shaderInt64, "shaderInt64"},
+        {features->bufferDeviceAddress, "bufferDeviceAddress"},
+        {features->vulkanMemoryModel, "vulkanMemoryModel"},
+        {features->vulkanMemoryModelDeviceScope, "vulkanMemoryModelDeviceScope"},
+        {features->timelineSemaphore, "timelineSemaphore"},
+        {features->hostQueryReset, "hostQueryReset"},
+        {facts->has[TW_VK_HOST_MEMORY], "VK_EXT_external_memory_host"},
+        {facts->host_memory.minImportedHostPointerAlignment <= (uint64_t)getpagesize(),
+         "imports of single pages"},
+    };
+    for (size_t i = 0; i < TW_COUNT(requirements); i++)
+        if (!requirements[i].met)
+            return requirements[i].name;
+    return NULL;
+}
+
+static uint32_t compute_units(const tw_vk_facts *facts, bool is_cpu)
+{
+    const VkPhysicalDeviceShaderCorePropertiesAMD *amd = &facts->amd_cores;
+    uint32_t told = facts->nvidia_cores.shaderSMCount + amd->shaderEngineCount *
+                                                            amd->shaderArraysPerEngineCount *
+                                                            amd->computeUnitsPerShaderArray;
+    return told ? told : is_cpu ? (uint32_t)get_nprocs() : ASSUMED_COMPUTE_UNITS;
+}
+
+static void find_memory(const tw_vk_facts *facts, tw_device_info *info)
+{
+    for (uint32_t i = 0; i < facts->memory.memoryHeapCount; i++)
+        if (facts->memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
+            info->memory_bytes = TW_MAX(info->memory_bytes, facts->memory.memoryHeaps[i].size);
+    uint64_t largest = facts->properties11.maxMemoryAllocationSize;
+    if (!info->is_cpu && facts->features.features.sparseBinding &&
+        facts->family.queueFlags & VK_QUEUE_SPARSE_BINDING_BIT)
+        largest = TW_MAX(largest, facts->properties.properties.limits.sparseAddressSpaceSize);
+    if (facts->has[TW_VK_MAINTENANCE4])
+        largest = TW_MIN(largest, facts->maintenance4.maxBufferSize);
+    info->largest_allocation = TW_MIN(largest, info->memory_bytes) & ~(uint64_t)(TW_PAGE_BYTES - 1);
+}
+
+void tw_vk_describe(const tw_vk_facts *facts, tw_device_info *info)
+{
+    const VkPhysicalDeviceProperties *properties = &facts->properties.properties;
+    bool is_cpu = properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    *info = (tw_device_info){
+        .backend = TW_VULKAN,
+        .is_cpu = is_cpu,
+        .is_integrated = properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
+        .maps_host_memory = true,
+        .pci_domain = facts->pci.pciDomain,
+        .pci_bus = facts->pci.pciBus,
+        .pci_device = facts->pci.pciDevice,
+        .compute_units = compute_units(facts, is_cpu),
+        .caps = {.language = TW_SPIRV,
+                 .shared_bytes = properties->limits.maxComputeSharedMemorySize,
+                 .group_threads = group_threads(facts),
+                 .argument_bytes = TW_MIN(properties->limits.maxPushConstantsSize, TW_MAX_ARGUMENT_BYTES)},
+    };
+    (void)snprintf(info->name, sizeof info->name, "%s", properties->deviceName);
+    (void)snprintf(info->driver, sizeof info->driver, "%.60s %.190s", facts->properties12.driverName,
+                   facts->properties12.driverInfo);
+    memcpy(info->uuid, facts->properties11.deviceUUID, sizeof info->uuid);
+    find_memory(facts, info);
+    find_features(facts, &info->caps);
+    const char *missing = missing_requirement(facts);
+    if (missing)
+        (void)snprintf(info->refusal, sizeof info->refusal, "its Vulkan driver lacks %s", missing);
+}

@@ -1,0 +1,107 @@
+// Lists, opens and closes Vulkan devices.
+#include <stdlib.h>
+#include <string.h>
+
+#include "server/device/vulkan/vulkan.h"
+
+static void inspect(VkPhysicalDevice physical, uint32_t index, tw_vk_facts *facts, tw_device_info *info)
+{
+    tw_vk_query(physical, facts);
+    tw_vk_describe(facts, info);
+    tw_ensure_uuid(info, index);
+}
+
+static size_t list_devices(tw_device_info devices[TW_MAX_DEVICES])
+{
+    tw_vk_instance instance;
+    tw_error no_driver;
+    if (!tw_vk_instance_open(&instance, NULL, &no_driver))
+        return 0;
+    VkPhysicalDevice physical[TW_MAX_DEVICES];
+    tw_vk_facts facts;
+    uint32_t count = tw_vk_physical_devices(&instance, physical);
+    for (uint32_t i = 0; i < count; i++)
+        inspect(physical[i], i, &facts, &devices[i]);
+    tw_vk_instance_close(&instance);
+    return count;
+}
+
+static bool find_device(tw_vk_device *vk, const tw_device_info *wanted, tw_error *error)
+{
+    VkPhysicalDevice physical[TW_MAX_DEVICES];
+    uint32_t count = tw_vk_physical_devices(&vk->instance, physical);
+    for (uint32_t i = 0; i < count; i++) {
+        tw_device_info info;
+        inspect(physical[i], i, &vk->facts, &info);
+        if (tw_same_device(&info, wanted))
+            return true;
+    }
+    return tw_fail(error, TW_NO_DEVICE, "Vulkan no longer lists %s with %s", wanted->name, wanted->driver);
+}
+
+static bool create_objects(tw_vk_device *vk, const tw_caps *caps, tw_error *error)
+{
+    VkDevice handle;
+    if (!tw_vk_create_device(&vk->facts, caps, &handle, error))
+        return false;
+    vk->handle = handle;
+    vkGetDeviceQueue(vk->handle, vk->facts.family_index, 0, &vk->queue);
+    VkPipelineLayoutCreateInfo layout = {
+        .sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+        .pushConstantRangeCount = 1,
+        .pPushConstantRanges = &(VkPushConstantRange){VK_SHADER_STAGE_COMPUTE_BIT, 0, caps->argument_bytes},
+    };
+    return TW_VK_CALL(error, vkCreatePipelineLayout, vk->handle, &layout, NULL, &vk->layout) &&
+           tw_vk_commands_open(vk, error);
+}
+
+static void close_device(tw_device *device)
+{
+    tw_vk_device *vk = tw_vk(device);
+    if (vk->handle) {
+        tw_vk_commands_close(vk);
+        vkDestroyPipelineLayout(vk->handle, vk->layout, NULL);
+        vkDestroyDevice(vk->handle, NULL);
+    }
+    tw_vk_instance_close(&vk->instance);
+    free(vk);
+}
+
+static tw_device *open_device(const tw_device_info *info, tw_error *fault, tw_error *error)
+{
+    tw_vk_device *vk = tw_device_calloc(sizeof *vk, error);
+    if (!vk)
+        return NULL;
+    vk->base.fault = fault;
+    if (!tw_vk_instance_open(&vk->instance, &vk->base, error) || !find_device(vk, info, error) ||
+        !create_objects(vk, &info->caps, error)) {
+        close_device(&vk->base);
+        return NULL;
+    }
+    memcpy(vk->base.max_groups, vk->facts.properties.properties.limits.maxComputeWorkGroupCount,
+           sizeof vk->base.max_groups);
+    // A GPU's copy engines are built for the bus: 400 GB/s on an H100, and slow to start.
+    vk->base.slow_copies = !info->is_cpu;
+    return &vk->base;
+}
+
+const tw_backend tw_vulkan_backend = {
+    .list = list_devices,
+    .open = open_device,
+    .close = close_device,
+    .allocate = tw_vk_allocate,
+    .allocate_mapped = tw_vk_allocate_mapped,
+    .import = tw_vk_import,
+    .release = tw_vk_release,
+    .build = tw_vk_build,
+    .destroy = tw_vk_destroy,
+    .barrier = tw_vk_barrier,
+    .dispatch = tw_vk_dispatch,
+    .copy = tw_vk_copy,
+    .fill = tw_vk_fill,
+    .update = tw_vk_update,
+    .timestamp = tw_vk_timestamp,
+    .submit = tw_vk_submit,
+    .finished = tw_vk_finished,
+    .read_timestamp = tw_vk_read_timestamp,
+};

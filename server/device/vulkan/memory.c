@@ -1,0 +1,171 @@
+// Vulkan buffers with device addresses. One too large for a single allocation is sparse, and has several.
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "server/device/vulkan/vulkan.h"
+
+// Every driver can allocate this much at once.
+#define PIECE_BYTES TW_GIB
+#define HOST_PAGES VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
+#define MAPPABLE (VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT)
+
+typedef struct buffer {
+    VkBuffer handle;
+    VkMemoryRequirements needs;
+    uint32_t piece_count;
+    VkDeviceMemory pieces[];
+} buffer;
+
+VkBuffer tw_vk_buffer(tw_place place)
+{
+    return ((const buffer *)place.memory->handle)->handle;
+}
+
+void tw_vk_release(tw_device *device, tw_memory *memory)
+{
+    buffer *b = memory->handle;
+    vkDestroyBuffer(tw_vk(device)->handle, b->handle, NULL);
+    for (uint32_t i = 0; i < b->piece_count; i++)
+        vkFreeMemory(tw_vk(device)->handle, b->pieces[i], NULL);
+    free(b);
+}
+
+// The buffer is for imported pages when `host` is set.
+static buffer *create_buffer(tw_vk_device *vk, tw_memory *memory, VkBufferCreateFlags flags, tw_error *error)
+{
+    VkExternalMemoryBufferCreateInfo external = {
+        .sType = VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO,
+        .handleTypes = HOST_PAGES,
+    };
+    VkBufferCreateInfo info = {
+        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+        .pNext = memory->host ? &external : NULL,
+        .flags = flags,
+        .size = memory->size,
+        .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
+                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT,
+    };
+    buffer *b = tw_device_calloc(sizeof *b + (memory->size / PIECE_BYTES + 2) * sizeof *b->pieces, error);
+    if (!b || !TW_VK_CALL(error, vkCreateBuffer, vk->handle, &info, NULL, &b->handle)) {
+        free(b);
+        return NULL;
+    }
+    vkGetBufferMemoryRequirements(vk->handle, b->handle, &b->needs);
+    return memory->handle = b;
+}
+
+// Drivers list their memory types from the plainest on, so the first that fits is the best.
+static bool add_piece(tw_vk_device *vk, buffer *b, uint64_t size, VkMemoryPropertyFlags wanted,
+                      const void *next, tw_error *error)
+{
+    const VkPhysicalDeviceMemoryProperties *memory = &vk->facts.memory;
+    uint32_t type = 0;
+    while (type < memory->memoryTypeCount && !(b->needs.memoryTypeBits >> type & 1 &&
+                                               (memory->memoryTypes[type].propertyFlags & wanted) == wanted))
+        type++;
+    if (type == memory->memoryTypeCount)
+        return tw_fail(error, TW_NOT_SUPPORTED, "the device has no memory type with the flags %#x", wanted);
+    VkMemoryAllocateFlagsInfo flags = {
+        .sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+        .pNext = next,
+        .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT,
+    };
+    VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, size, type};
+    if (!TW_VK_CALL(error, vkAllocateMemory, vk->handle, &info, NULL, &b->pieces[b->piece_count]))
+        return false;
+    b->piece_count++;
+    return true;
+}
+
+static bool bind_whole(tw_vk_device *vk, buffer *b, uint64_t size, VkMemoryPropertyFlags wanted,
+                       const void *next, tw_error *error)
+{
+    return add_piece(vk, b, size, wanted, next, error) &&
+           TW_VK_CALL(error, vkBindBufferMemory, vk->handle, b->handle, b->pieces[0], 0);
+}
+
+static bool bind_sparse(tw_vk_device *vk, buffer *b, tw_error *error)
+{
+    VkSparseMemoryBind binds[TW_WINDOW_BYTES / PIECE_BYTES + 1];
+    for (uint64_t offset = 0; offset < b->needs.size; offset += PIECE_BYTES) {
+        uint64_t size = TW_MIN(b->needs.size - offset, PIECE_BYTES);
+        uint32_t index = b->piece_count;
+        if (index == TW_COUNT(binds))
+            return tw_fail(error, TW_OUT_OF_MEMORY, "an allocation cannot exceed 1 TiB");
+        if (!add_piece(vk, b, size, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, NULL, error))
+            return false;
+        binds[index] =
+            (VkSparseMemoryBind){.resourceOffset = offset, .size = size, .memory = b->pieces[index]};
+    }
+    VkBindSparseInfo info = {
+        .sType = VK_STRUCTURE_TYPE_BIND_SPARSE_INFO,
+        .bufferBindCount = 1,
+        .pBufferBinds = &(VkSparseBufferMemoryBindInfo){b->handle, b->piece_count, binds},
+    };
+    // Binding is not ordered with later submissions.
+    return TW_VK_CALL(error, vkQueueBindSparse, vk->queue, 1, &info, VK_NULL_HANDLE) &&
+           TW_VK_CALL(error, vkQueueWaitIdle, vk->queue);
+}
+
+// Completes the memory if it was bound, and else releases it.
+static bool finish(tw_vk_device *vk, tw_memory *memory, bool bound)
+{
+    if (!bound) {
+        tw_vk_release(&vk->base, memory);
+        return false;
+    }
+    VkBufferDeviceAddressInfo info = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, NULL,
+                                      tw_vk_buffer((tw_place){memory, 0})};
+    memory->address = vkGetBufferDeviceAddress(vk->handle, &info);
+    memory->fillable = true;
+    return true;
+}
+
+bool tw_vk_allocate(tw_device *device, tw_memory *memory, tw_error *error)
+{
+    tw_vk_device *vk = tw_vk(device);
+    bool sparse = memory->size > vk->facts.properties11.maxMemoryAllocationSize;
+    buffer *b = create_buffer(vk, memory, sparse ? VK_BUFFER_CREATE_SPARSE_BINDING_BIT : 0, error);
+    return b && finish(vk, memory,
+                       sparse ? bind_sparse(vk, b, error)
+                              : bind_whole(vk, b, b->needs.size, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, NULL,
+                                           error));
+}
+
+bool tw_vk_allocate_mapped(tw_device *device, tw_memory *memory, tw_error *error)
+{
+    tw_vk_device *vk = tw_vk(device);
+    buffer *b = create_buffer(vk, memory, 0, error);
+    if (!b)
+        return false;
+    // The part of device memory that the host can see may be as small as 256 MiB, for all processes.
+    bool bound =
+        bind_whole(vk, b, b->needs.size, MAPPABLE | VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, NULL, error) ||
+        (!b->piece_count && bind_whole(vk, b, b->needs.size, MAPPABLE, NULL, error));
+    void *host = NULL;
+    bound = bound && TW_VK_CALL(error, vkMapMemory, vk->handle, b->pieces[0], 0, VK_WHOLE_SIZE, 0, &host);
+    memory->host = host;
+    return finish(vk, memory, bound);
+}
+
+bool tw_vk_import(tw_device *device, tw_memory *memory, tw_error *error)
+{
+    tw_vk_device *vk = tw_vk(device);
+    uint64_t largest = vk->facts.properties11.maxMemoryAllocationSize;
+    if (memory->size > largest)
+        return tw_fail(error, TW_OUT_OF_MEMORY,
+                       "the device takes at most %" PRIu64 " bytes of host memory at once", largest);
+    PFN_vkGetMemoryHostPointerPropertiesEXT get_pointer_properties =
+        (PFN_vkGetMemoryHostPointerPropertiesEXT)vkGetDeviceProcAddr(vk->handle,
+                                                                     "vkGetMemoryHostPointerPropertiesEXT");
+    VkMemoryHostPointerPropertiesEXT pages = {.sType = VK_STRUCTURE_TYPE_MEMORY_HOST_POINTER_PROPERTIES_EXT};
+    if (!TW_VK_CALL(error, get_pointer_properties, vk->handle, HOST_PAGES, memory->host, &pages))
+        return false;
+    buffer *b = create_buffer(vk, memory, 0, error);
+    if (!b)
+        return false;
+    b->needs.memoryTypeBits &= pages.memoryTypeBits;
+    VkImportMemoryHostPointerInfoEXT import = {VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT, NULL,
+                                               HOST_PAGES, memory->host};
+    return finish(vk, memory, bind_whole(vk, b, memory->size, MAPPABLE, &import, error));
+}

@@ -1,0 +1,142 @@
+// The Vulkan back end, as its files see each other.
+#ifndef TW_SERVER_DEVICE_VULKAN_VULKAN_H
+#define TW_SERVER_DEVICE_VULKAN_VULKAN_H
+
+#include <vulkan/vulkan.h>
+
+#include "server/device/backend.h"
+
+typedef enum tw_vk_extension {
+    TW_VK_HOST_MEMORY,
+    TW_VK_SUBGROUP_SIZE,
+    TW_VK_SHARED_LAYOUT,
+    TW_VK_ATOMIC_FLOAT,
+    TW_VK_CLOCK,
+    TW_VK_RECONVERGENCE,
+    TW_VK_FLOAT_CONTROLS2,
+    TW_VK_MAINTENANCE4,
+    TW_VK_PCI,
+    TW_VK_NVIDIA_CORES,
+    TW_VK_AMD_CORES,
+    TW_VK_EXTENSION_COUNT
+} tw_vk_extension;
+
+// The features of an extension that has only one, and is newer than the headers of Debian 12.
+typedef struct tw_vk_one_feature {
+    VkStructureType sType;
+    void *pNext;
+    VkBool32 present;
+} tw_vk_one_feature;
+
+// All that a physical device says of itself. What belongs to an absent extension is zero.
+typedef struct tw_vk_facts {
+    VkPhysicalDevice physical;
+    bool has[TW_VK_EXTENSION_COUNT];
+
+    VkPhysicalDeviceFeatures2 features;
+    VkPhysicalDeviceVulkan11Features features11;
+    VkPhysicalDeviceVulkan12Features features12;
+    VkPhysicalDeviceSubgroupSizeControlFeatures subgroup_features;
+    VkPhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR shared_layout;
+    VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomic_float;
+    VkPhysicalDeviceShaderClockFeaturesKHR clock;
+    tw_vk_one_feature reconvergence, float_controls2;
+
+    VkPhysicalDeviceProperties2 properties;
+    VkPhysicalDeviceVulkan11Properties properties11;
+    VkPhysicalDeviceVulkan12Properties properties12;
+    VkPhysicalDeviceExternalMemoryHostPropertiesEXT host_memory;
+    VkPhysicalDeviceSubgroupSizeControlProperties subgroup;
+    VkPhysicalDeviceMaintenance4Properties maintenance4;
+    VkPhysicalDevicePCIBusInfoPropertiesEXT pci;
+    VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia_cores;
+    VkPhysicalDeviceShaderCorePropertiesAMD amd_cores;
+
+    VkPhysicalDeviceMemoryProperties memory;
+    uint32_t family_index;
+    VkQueueFamilyProperties family; // zeros when none can compute
+} tw_vk_facts;
+
+typedef struct tw_vk_instance {
+    VkInstance handle;
+    VkDebugUtilsMessengerEXT messenger;
+} tw_vk_instance;
+
+typedef struct tw_vk_device {
+    tw_device base;
+    tw_vk_instance instance;
+    tw_vk_facts facts;
+    VkDevice handle;
+    VkQueue queue;
+    VkPipelineLayout layout;
+    VkSemaphore timeline; // counts finished batches
+    VkQueryPool timestamps;
+    VkCommandPool pools[TW_BATCHES];
+    VkCommandBuffer buffers[TW_BATCHES];
+    VkCommandBuffer open;
+    VkPipeline bound; // in `open`
+    uint64_t submitted;
+    bool lost;
+} tw_vk_device;
+
+struct tw_pipeline {
+    VkPipeline handle;
+    uint32_t argument_bytes;
+};
+
+static inline tw_vk_device *tw_vk(tw_device *device)
+{
+    return (tw_vk_device *)device;
+}
+
+// instance.c
+
+// True on success, else an error that names the call.
+bool tw_vk_check(VkResult result, const char *call, tw_error *error);
+#define TW_VK_CALL(error, function, ...) tw_vk_check(function(__VA_ARGS__), #function, error)
+// When validating, the layer's errors become faults of `device`, unless that is NULL.
+bool tw_vk_instance_open(tw_vk_instance *instance, tw_device *device, tw_error *error);
+void tw_vk_instance_close(tw_vk_instance *instance);
+uint32_t tw_vk_physical_devices(const tw_vk_instance *instance, VkPhysicalDevice devices[TW_MAX_DEVICES]);
+
+// facts.c
+
+void tw_vk_query(VkPhysicalDevice physical, tw_vk_facts *facts);
+// Creates a device with what translated kernels may use. `caps` can rule out the newest extensions.
+bool tw_vk_create_device(const tw_vk_facts *facts, const tw_caps *caps, VkDevice *device, tw_error *error);
+
+// describe.c
+
+void tw_vk_describe(const tw_vk_facts *facts, tw_device_info *info);
+bool tw_vk_can_require_warps(const tw_vk_facts *facts);
+
+// memory.c
+
+bool tw_vk_allocate(tw_device *device, tw_memory *memory, tw_error *error);
+bool tw_vk_allocate_mapped(tw_device *device, tw_memory *memory, tw_error *error);
+bool tw_vk_import(tw_device *device, tw_memory *memory, tw_error *error);
+void tw_vk_release(tw_device *device, tw_memory *memory);
+VkBuffer tw_vk_buffer(tw_place place);
+
+// pipeline.c
+
+tw_pipeline *tw_vk_build(tw_device *device, const tw_translation *translation, const tw_text *binary,
+                         tw_text *save, tw_error *error);
+void tw_vk_destroy(tw_device *device, tw_pipeline *pipeline);
+
+// commands.c
+
+bool tw_vk_commands_open(tw_vk_device *vk, tw_error *error);
+void tw_vk_commands_close(tw_vk_device *vk);
+void tw_vk_barrier(tw_device *device);
+void tw_vk_dispatch(tw_device *device, tw_pipeline *pipeline, const void *arguments,
+                    const uint32_t groups[3]);
+void tw_vk_copy(tw_device *device, tw_place to, tw_place from, uint64_t size);
+void tw_vk_fill(tw_device *device, tw_place to, uint64_t size, uint32_t word);
+void tw_vk_update(tw_device *device, tw_place to, const void *bytes, uint32_t size);
+void tw_vk_timestamp(tw_device *device, uint32_t index);
+void tw_vk_submit(tw_device *device, uint64_t serial);
+uint64_t tw_vk_finished(tw_device *device, uint64_t wanted, uint64_t wait_ns);
+uint64_t tw_vk_read_timestamp(tw_device *device, uint32_t index);
+
+#endif
