@@ -1,6 +1,5 @@
 pkg_check_modules(DEVICE_LIBS REQUIRED IMPORTED_TARGET GLOBAL vulkan OpenCL SPIRV-Tools libxxhash)
 
-# On its own, so that it can be fuzzed.
 add_library(tw_format STATIC format.c)
 target_link_libraries(tw_format PUBLIC tw_common)
 

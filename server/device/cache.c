@@ -20,7 +20,7 @@
 
 // The parts follow it in the file.
 typedef struct entry_header {
-    tw_key checksum; // of the key and the parts
+    tw_key checksum; // of the key, the sizes and the parts
     uint64_t sizes[TW_CACHE_MAX_PARTS];
 } entry_header;
 
@@ -106,6 +106,7 @@ static bool split_entry(const char *bytes, size_t size, tw_key key, tw_text *par
     entry_header header;
     memcpy(&header, bytes, sizeof header);
     size_t offset = sizeof header;
+    tw_key_add(&key, header.sizes, sizeof header.sizes);
     for (size_t i = 0; i < count; offset += header.sizes[i++]) {
         if (header.sizes[i] > size - offset)
             return false;
@@ -191,8 +192,10 @@ void tw_cache_put(tw_cache *cache, tw_key key, const tw_text *parts, size_t coun
     for (size_t i = 0; i < count; size += parts[i++].size) {
         header.sizes[i] = parts[i].size;
         pieces[1 + i] = (struct iovec){parts[i].bytes, parts[i].size};
-        tw_key_add(&header.checksum, parts[i].bytes, parts[i].size);
     }
+    tw_key_add(&header.checksum, header.sizes, sizeof header.sizes);
+    for (size_t i = 0; i < count; i++)
+        tw_key_add(&header.checksum, parts[i].bytes, parts[i].size);
     // The draft is named like an entry, so that one left by a killed worker is trimmed like one.
     tw_key random;
     if (size > cache->limit || getrandom(&random, sizeof random, 0) != sizeof random)

@@ -30,7 +30,7 @@ static bool allocate_own_memory(tw_context *context, tw_error *error)
         if (wanted[i].size &&
             !tw_memory_allocate(context, wanted[i].kind, wanted[i].size, wanted[i].memory, error))
             return false;
-    context->lowest_address = lowest_address(context->log.address);
+    context->lowest_address = lowest_address(context->read_pages.address);
     tw_queue_finish(context);
     if (context->progress.fault.status)
         *error = context->progress.fault;
@@ -64,6 +64,8 @@ void tw_context_close(tw_context *context)
             tw_context_unload(context, LIST_FIRST(&context->programs));
         while (context->segments.count)
             tw_context_release(context, context->segments.at[context->segments.count - 1]);
+        tw_each (i, context->strays)
+            tw_memory_release(context, &context->strays.at[i]);
         tw_memory *own[] = {&context->scratch,     &context->parameters, &context->read_pages,
                             &context->log_headers, &context->log,        &context->staging};
         for (size_t i = 0; i < TW_COUNT(own); i++)

@@ -14,7 +14,7 @@ typedef struct formatter {
 } formatter;
 
 typedef struct conversion {
-    char flags[6];
+    char flags[7];
     int width;     // negative to align left
     int precision; // negative for none
     size_t integer_bytes;
@@ -66,7 +66,7 @@ static bool parse_number(formatter *f, const char **at, int *number)
 static bool parse_conversion(formatter *f, const char **at, conversion *c)
 {
     *c = (conversion){.precision = -1, .integer_bytes = 4};
-    for (; **at && strchr("#0-+ ", **at); ++*at)
+    for (; **at && strchr("#0-+ '", **at); ++*at)
         if (!strchr(c->flags, **at))
             c->flags[strlen(c->flags)] = **at;
     if (!parse_number(f, at, &c->width))
@@ -82,7 +82,7 @@ static bool parse_conversion(formatter *f, const char **at, conversion *c)
         *at += 1 + doubled;
     }
     c->type = **at;
-    return c->type && strchr("diouxXcspeEfFgGaA", c->type);
+    return c->type && strchr("diouxXcspeEfFgGaA%", c->type);
 }
 
 static uint64_t narrow(uint64_t value, size_t bytes, bool is_signed)
@@ -99,6 +99,10 @@ static bool print_conversion(formatter *f, const conversion *c)
 {
     bool is_integer = strchr("diouxX", c->type);
     uint64_t value = 0;
+    if (c->type == '%') {
+        tw_text_puts(f->out, "%");
+        return true;
+    }
     if (!take(f, c->type == 'c' || (is_integer && c->integer_bytes < 8) ? 4 : 8, &value))
         return false;
     char format[16];
@@ -113,7 +117,9 @@ static bool print_conversion(formatter *f, const conversion *c)
     } else if (c->type == 's') {
         tw_text text = {0};
         read_string(f, value, &text);
-        tw_text_printf(f->out, format, c->width, c->precision, text.bytes);
+        // As in the GNU C library, "(null)" is printed whole or not at all.
+        bool hidden = !value && (size_t)c->precision < text.size;
+        tw_text_printf(f->out, format, c->width, c->precision, hidden ? "" : text.bytes);
         free(text.bytes);
     } else {
         double real;
@@ -134,13 +140,10 @@ void tw_format_printf(const tw_log_record *record, tw_pointer_reader *read, void
     for (const char *at = format.bytes; *at;) {
         const char *start = at;
         conversion c;
-        if (*at++ != '%') {
+        if (*at++ != '%')
             at = strchrnul(at, '%');
-        } else if (*at == '%') {
-            start = at++;
-        } else if (parse_conversion(&f, &at, &c) && print_conversion(&f, &c)) {
+        else if (parse_conversion(&f, &at, &c) && print_conversion(&f, &c))
             start = ++at;
-        }
         // What is not a conversion, or has no argument, is printed as it stands.
         tw_text_add(out, start, (size_t)(at - start));
     }

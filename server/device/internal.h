@@ -85,6 +85,7 @@ struct tw_context {
     tw_arena arena;
     tw_list(tw_segment *) segments; // by address
     uint64_t allocated_bytes;
+    tw_list(tw_memory) strays; // outside the window, and kept so that the driver cannot offer them again
     LIST_HEAD(, tw_program) programs;
     tw_program *mover; // the kernels that copy and fill
 

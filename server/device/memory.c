@@ -8,6 +8,12 @@
 
 #include "server/device/internal.h"
 
+enum {
+    MAX_STRAYS = 32,
+    SMALLEST_STRAY = 2 << 20, // below this, a driver divides one large page among allocations
+    LARGEST_STRAY = 32 << 20,
+};
+
 static bool allocate_pages(tw_context *context, tw_memory *memory, tw_error *error)
 {
     memory->size = tw_align_up(memory->size, (uint64_t)getpagesize());
@@ -98,10 +104,15 @@ uint64_t tw_pointer_find(const tw_context *context, uint64_t pointer, tw_place *
     return offset < segment->size ? segment->size - offset : 0;
 }
 
+static bool in_window(const tw_context *context, uint64_t address, uint64_t size)
+{
+    return address - context->lowest_address <= TW_WINDOW_BYTES - size;
+}
+
 static bool add_segment(tw_context *context, tw_segment *segment, tw_error *error)
 {
     uint64_t address = segment_address(segment);
-    if (address - context->lowest_address > TW_WINDOW_BYTES - segment->size)
+    if (!in_window(context, address, segment->size))
         return tw_fail(error, TW_OUT_OF_MEMORY,
                        "the device address %#" PRIx64 " lies outside the 1 TiB from %#" PRIx64
                        " that the context can point to",
@@ -118,16 +129,34 @@ static bool add_segment(tw_context *context, tw_segment *segment, tw_error *erro
     return true;
 }
 
+// NVIDIA's OpenCL puts some small allocations in the gaps of a range of its own, far from all the others.
+// Filling those gaps makes it go elsewhere.
+static bool allocate_near(tw_context *context, uint64_t size, tw_memory *memory, tw_error *error)
+{
+    while (tw_memory_allocate(context, TW_DEVICE_MEMORY, size, memory, error)) {
+        if (in_window(context, memory->address, size) || size > LARGEST_STRAY ||
+            context->strays.count == MAX_STRAYS)
+            return true;
+        if (size < SMALLEST_STRAY)
+            tw_memory_release(context, memory);
+        else
+            tw_push(&context->arena, context->strays, *memory);
+        *memory = (tw_memory){0};
+        size = TW_MAX(size, SMALLEST_STRAY);
+    }
+    return false;
+}
+
 static bool allocate_aligned(tw_context *context, tw_segment *segment, tw_error *error)
 {
     tw_memory *memory = &segment->memory;
-    if (!tw_memory_allocate(context, TW_DEVICE_MEMORY, segment->size, memory, error))
+    if (!allocate_near(context, segment->size, memory, error))
         return false;
     if (memory->address % TW_PAGE_BYTES == 0)
         return true;
     // Padding at once would cost a whole large page for each allocation that is aligned anyway.
     tw_memory_release(context, memory);
-    if (!tw_memory_allocate(context, TW_DEVICE_MEMORY, segment->size + TW_PAGE_BYTES, memory, error))
+    if (!allocate_near(context, segment->size + TW_PAGE_BYTES, memory, error))
         return false;
     segment->offset = -memory->address % TW_PAGE_BYTES;
     return true;

@@ -13,16 +13,16 @@ static void inspect(VkPhysicalDevice physical, uint32_t index, tw_vk_facts *fact
 
 static size_t list_devices(tw_device_info devices[TW_MAX_DEVICES])
 {
-    tw_vk_instance instance;
+    // This one stays, and with it the drivers: NVIDIA's fails to load after some 25 rounds of unloading.
+    static tw_vk_instance instance;
     tw_error no_driver;
-    if (!tw_vk_instance_open(&instance, NULL, &no_driver))
+    if (!instance.handle && !tw_vk_instance_open(&instance, NULL, &no_driver))
         return 0;
     VkPhysicalDevice physical[TW_MAX_DEVICES];
     tw_vk_facts facts;
     uint32_t count = tw_vk_physical_devices(&instance, physical);
     for (uint32_t i = 0; i < count; i++)
         inspect(physical[i], i, &facts, &devices[i]);
-    tw_vk_instance_close(&instance);
     return count;
 }
 
