@@ -112,6 +112,7 @@ static const char *find_outer(const char *at, const char *stops)
 // Copies the text, with each variable in `names` (as in "T/W=") replaced by its field of `choice`.
 static void substitute(tw_text *out, const char *text, const char *names, const char *choice)
 {
+    tw_text_puts(out, "");
     for (; *text; text++) {
         const char *name = names, *field = choice;
         while (name && *text == '$' && *name != text[1]) {

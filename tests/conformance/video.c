@@ -68,7 +68,7 @@ static wide first_operation(const char *ptx, wide a, wide b)
 uint32_t video_result(const form *one, const uint64_t *inputs)
 {
     const char *ptx = one->ptx;
-    part parts[4] = {{0}};
+    part parts[4] = {{.bits = 32}, {.bits = 32}, {.bits = 32}, {.bits = 32}};
     read_parts(ptx, parts);
     wide a = extract(inputs[0], parts[1]), b = extract(inputs[1], parts[2]);
     uint64_t third = one->inputs.count > 2 ? inputs[2] : 0;

@@ -87,7 +87,7 @@ static void access_within(builder *build, opcode op, const char *space, value ad
     else
         address =
             advance(build, address, op2(build, AND, any_word(build), constant(places - 1)), width * count);
-    value data[4];
+    value data[4] = {NOTHING};
     for (unsigned i = 0; i < count; i++)
         if (op == LOAD)
             data[i] = fresh(build, width == 8 ? 'x' : 'r');

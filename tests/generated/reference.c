@@ -72,7 +72,7 @@ static uint64_t compute(opcode op, uint64_t a, uint64_t b, uint64_t c)
 #define X(name, ptx, types, result) \
     case name:                      \
         return (uint64_t)(result);
-        COMPUTATIONS(X)
+        COMPUTATIONS(X) // NOLINT(clang-analyzer-core.DivideZero): the generator makes no zero divisor
 #undef X
     default:
         abort();
