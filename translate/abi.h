@@ -7,6 +7,7 @@
 // CUDA's limits for capability 8.0, which hold whatever the device's own.
 enum {
     TW_WARP_LANES = 32,
+    TW_BARRIERS = 16,
     TW_MAX_BLOCK_THREADS = 1024,
     TW_MAX_STATIC_SHARED = 48 << 10,
     TW_MAX_SHARED = 163 << 10,
@@ -31,7 +32,7 @@ typedef struct tw_launch_header {
     uint16_t grid_y, grid_z;
     uint16_t first_block_y, first_block_z;
     uint32_t dynamic_shared; // as the program asked for it
-    uint32_t unused;
+    uint32_t is_cooperative; // 1 when all blocks run at once, so that they may wait for each other
 } tw_launch_header;
 
 typedef enum tw_fault {
@@ -41,12 +42,17 @@ typedef enum tw_fault {
     TW_FAULT_STACK, // a thread's call stack is full
 } tw_fault;
 
+enum {
+    TW_LOCKS = 256
+};
+
 // Device memory in which kernels leave output and faults. Records follow the header. The host zeroes
 // `used` after reading them.
 typedef struct tw_log_header {
-    uint32_t fault; // a tw_fault
-    uint32_t used;  // records asked for; those past TW_LOG_RECORDS were dropped
-    uint32_t unused[2];
+    uint32_t fault;           // a tw_fault
+    uint32_t used;            // records asked for; those past TW_LOG_RECORDS were dropped
+    uint32_t grid_barrier[2]; // cooperative groups' workspace; starts as zeros
+    uint32_t locks[TW_LOCKS]; // for atomics wider than the device's; start as zeros
 } tw_log_header;
 
 enum {

@@ -41,18 +41,26 @@
     X(CLOCK, "clock")
 
 // Features that drivers do not advertise. The self-test sets them.
-#define TW_TESTED_FEATURES(X)                                                 \
-    /* The device's own operation is IEEE's, subnormals included. */          \
-    X(FMA32, "fma32")                                                         \
-    X(FMA64, "fma64")                                                         \
-    X(DIVIDE32, "divide32")                                                   \
-    X(DIVIDE64, "divide64")                                                   \
-    X(SQRT32, "sqrt32")                                                       \
-    X(SQRT64, "sqrt64")                                                       \
-    /* A product and a sum that are left free to contract give IEEE's fma. */ \
-    X(CONTRACT32, "contract32")                                               \
-    /* f32 arithmetic keeps subnormals. */                                    \
-    X(SUBNORMALS32, "subnormals32")
+#define TW_TESTED_FEATURES(X)                                                                         \
+    /* The device's own operation is IEEE's, subnormals included. */                                  \
+    X(FMA32, "fma32")                                                                                 \
+    X(FMA64, "fma64")                                                                                 \
+    X(DIVIDE32, "divide32")                                                                           \
+    X(DIVIDE64, "divide64")                                                                           \
+    X(SQRT32, "sqrt32")                                                                               \
+    X(SQRT64, "sqrt64")                                                                               \
+    /* A product and a sum that are left free to contract give IEEE's fma. */                         \
+    X(CONTRACT32, "contract32")                                                                       \
+    /* f32 arithmetic keeps subnormals. */                                                            \
+    X(SUBNORMALS32, "subnormals32")                                                                   \
+    /* Its f32 reciprocal and reciprocal root, once refined, round as IEEE's division and root do. */ \
+    X(REFINE32, "refine32")                                                                           \
+    /* Its f32 approximations are within PTX's bounds. */                                             \
+    X(APPROXIMATIONS, "approximations")                                                               \
+    /* Its minimum and maximum treat NaN and signed zeros as PTX does. */                             \
+    X(MINMAX, "minmax")                                                                               \
+    /* It converts between f16 and f32 exactly, to the nearest even. */                               \
+    X(HALF, "half")
 
 #define TW_FEATURES(X) TW_QUERIED_FEATURES(X) TW_TESTED_FEATURES(X)
 

@@ -1,0 +1,120 @@
+// One expansion of a body: its local memory, its parameters and its statements.
+#include "translate/front/calls.h"
+
+enum {
+    MAX_VALUES = 1 << 23
+};
+
+void tw_append_words(tw_ir *ir, tw_values *words, tw_value *x)
+{
+    x = x->type == TW_BOOL ? BIT(x) : BITS(x);
+    tw_push(ir->arena, *words, tw_resize(ir, x, TW_I32, false));
+    if (x->type == TW_I64)
+        tw_push(ir->arena, *words, HIGH(x));
+}
+
+static uint32_t words_in(const tw_symbol *symbol)
+{
+    return tw_part_count(symbol) * (symbol->kind == TW_SYMBOL_REGISTER && symbol->data.bits >= 64 ? 2 : 1);
+}
+
+uint32_t tw_word_count(const tw_symbols *parameters)
+{
+    uint32_t count = 0;
+    tw_each (i, *parameters)
+        count += words_in(parameters->at[i]);
+    return count;
+}
+
+static const tw_access local_word = {.space = TW_LOCAL, .bytes = 4};
+
+tw_value *tw_local_address(tw_front *f, const tw_slot *slot)
+{
+    tw_ir *ir = f->ir;
+    return ADD(f->calls->routine ? GET(f->calls->routine->base) : I32(0), slot->offset);
+}
+
+void tw_read_words(tw_front *f, const tw_symbol *symbol, tw_values *words)
+{
+    tw_ir *ir = f->ir;
+    const tw_slot *slot = tw_slot_of(f, f->frame, symbol);
+    for (uint32_t i = 0; i < tw_part_count(symbol); i++)
+        tw_append_words(ir, words,
+                        slot->is_local ? tw_load(ir, local_word, ADD(tw_local_address(f, slot), i * 4))
+                                       : GET(slot->parts[i]));
+}
+
+static tw_value *next_word(tw_ir *ir, tw_values *words)
+{
+    if (!words->count)
+        return I32(0);
+    words->count--;
+    return *words->at++;
+}
+
+void tw_set_from_words(tw_ir *ir, tw_variable *variable, tw_values *words)
+{
+    tw_value *x = next_word(ir, words);
+    if (tw_bits(variable->type) == 64) {
+        tw_value *high = next_word(ir, words);
+        x = PACK(x, high);
+    }
+    SET(variable, variable->type == TW_BOOL ? NE(x, 0) : BITCAST(variable->type, x));
+}
+
+void tw_write_words(tw_front *f, const tw_symbol *symbol, tw_values *words)
+{
+    tw_ir *ir = f->ir;
+    const tw_slot *slot = tw_slot_of(f, f->frame, symbol);
+    for (uint32_t i = 0; i < tw_part_count(symbol); i++) {
+        if (slot->is_local)
+            tw_store(ir, local_word, ADD(tw_local_address(f, slot), i * 4), next_word(ir, words));
+        else
+            tw_set_from_words(ir, slot->parts[i], words);
+    }
+}
+
+static void place_locals(tw_front *f)
+{
+    tw_calls *calls = f->calls;
+    tw_each (i, f->frame->body->symbols) {
+        const tw_symbol *symbol = f->frame->body->symbols.at[i];
+        if (symbol->kind != TW_SYMBOL_LOCAL &&
+            (!symbol->is_address_taken || tw_is_kernel_parameter(f, symbol)))
+            continue;
+        const uint32_t offset = (uint32_t)tw_align_up(calls->frame_top, TW_MAX(symbol->alignment, 4U));
+        calls->frame_top = (uint32_t)TW_MIN(tw_align_up(offset + symbol->size, 4), TW_MAX_LOCAL_BYTES + 4U);
+        f->frame->slots[i] = (tw_slot){.is_local = true, .offset = offset};
+    }
+    calls->frame_size = TW_MAX(calls->frame_size, calls->frame_top);
+}
+
+tw_values tw_expand(tw_front *f, const tw_body *body, tw_values arguments)
+{
+    tw_ir *ir = f->ir;
+    const tw_function *function = body->function;
+    tw_frame frame = {.body = body,
+                      .slots = tw_new(ir->arena, tw_slot, body->symbols.count),
+                      .end = tw_block_new(ir),
+                      .caller = f->frame};
+    const uint32_t frame_top = f->calls->frame_top;
+    f->frame = &frame;
+    place_locals(f);
+    frame.stack_top = body->allocates ? tw_variable_from(ir, GET(f->calls->stack_top)) : NULL;
+    for (uint32_t i = 0; i < function->parameters.count && !function->is_kernel; i++)
+        tw_write_words(f, body->symbols.at[function->results.count + i], &arguments);
+    for (uint32_t i = 0; i < body->statements.count && !f->error->status; i++) {
+        tw_build_statement(f, &body->statements.at[i]);
+        if (ir->value_count + ir->variable_count > MAX_VALUES)
+            tw_unsupported(f, "the kernel has more than %d operations once inlined", MAX_VALUES);
+    }
+    tw_end(ir, frame.end);
+    tw_values results = {0};
+    tw_each (i, function->results)
+        tw_read_words(f, body->symbols.at[i], &results);
+    if (frame.stack_top)
+        SET(f->calls->stack_top, GET(frame.stack_top));
+    f->calls->frame_top = frame_top;
+    f->frame = frame.caller;
+    return results;
+}

@@ -1,0 +1,3 @@
+#include "translate/front/front.h"
+
+const tw_form tw_matrix_forms[] = {{0}};

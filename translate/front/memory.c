@@ -1,0 +1,299 @@
+// Loads, stores, atomics and fences. An acquire or a release is a relaxed access beside a fence.
+#include "translate/front/front.h"
+
+typedef struct ordering {
+    tw_order order;
+    tw_scope scope;
+    bool acquires, releases;
+} ordering;
+
+static ordering take_ordering(tw_front *f)
+{
+    enum {
+        WEAK,
+        VOLATILE,
+        RELAXED,
+        ACQUIRE,
+        RELEASE,
+        BOTH
+    };
+    tw_take(f, "mmio");
+    const int kind = tw_choose(f, "weak volatile relaxed acquire release acq_rel");
+    return (ordering){.order = kind <= WEAK       ? TW_PLAIN
+                               : kind == VOLATILE ? TW_VOLATILE
+                                                  : TW_RELAXED,
+                      .scope = tw_choose(f, "cta gpu sys") == 0 ? TW_SCOPE_BLOCK : TW_SCOPE_DEVICE,
+                      .acquires = kind == ACQUIRE || kind == BOTH,
+                      .releases = kind == RELEASE || kind == BOTH};
+}
+
+// Hints about caches change no result.
+static void skip_hints(tw_front *f, uint32_t policy_operand)
+{
+    while (tw_take(
+        f, "ca cg cs lu cv wb wt L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last "
+           "L1::no_allocate L2::evict_normal L2::evict_first L2::evict_last L2::64B L2::128B L2::256B"))
+        continue;
+    if (tw_take(f, "L2::cache_hint"))
+        tw_read(f, policy_operand, TW_B64);
+}
+
+void tw_load_words(tw_ir *ir, tw_access access, tw_value *address, tw_value **words)
+{
+    tw_value *whole = tw_load(ir, access, address);
+    for (unsigned i = 0; i * 4 < access.bytes; i++)
+        words[i] = whole->type == TW_V4 ? EXTRACT(whole, i)
+                   : i                  ? HIGH(whole)
+                                        : tw_resize(ir, whole, TW_I32, false);
+}
+
+void tw_store_words(tw_ir *ir, tw_access access, tw_value *address, tw_value *const *words)
+{
+    tw_value *whole = words[0];
+    if (access.bytes == 8)
+        whole = PACK(words[0], words[1]);
+    else if (access.bytes == 16)
+        whole = tw_emit(
+            ir, (tw_value){.op = TW_VECTOR, .type = TW_V4, .arg = {words[0], words[1], words[2], words[3]}});
+    tw_store(ir, access, address, whole);
+}
+
+// One ld or st: up to 16 bytes, in memory or in the variables that hold a call's parameter.
+typedef struct transfer {
+    tw_data type;
+    uint32_t count, bytes;
+    ordering ordering;
+    tw_pointer pointer;
+    tw_variable **parts;
+    unsigned shift; // of the first byte within parts[0]
+} transfer;
+
+static bool begin_transfer(tw_front *f, transfer *t, uint32_t address_operand)
+{
+    const bool is_b128 = !f->types[0].kind && !tw_require(f, "b128");
+    t->type = is_b128 ? TW_B64 : f->types[0];
+    t->count = is_b128 ? 2 : 1U << (tw_choose(f, "v2 v4") + 1);
+    t->bytes = t->count * t->type.bits / 8;
+    t->ordering = take_ordering(f);
+    if (t->bytes > 16)
+        tw_invalid(f, "a vector takes 16 bytes at most");
+    const int space = tw_take_space(f);
+    const tw_operand *inner = tw_bracketed(f, address_operand);
+    const tw_symbol *symbol = inner->symbol;
+    if (symbol && symbol->kind == TW_SYMBOL_PARAMETER && !symbol->is_address_taken &&
+        !tw_is_kernel_parameter(f, symbol)) {
+        const uint64_t offset = inner->number.bits;
+        if (offset > symbol->size || offset + t->bytes > tw_part_count(symbol) * 4 ||
+            offset % TW_MIN(t->bytes, 4))
+            tw_invalid(f, "the access is misaligned or outside '%.*s'", TW_WORD(symbol->name));
+        else
+            t->parts = tw_slot_of(f, f->frame, symbol)->parts + offset / 4;
+        t->shift = offset % 4 * 8;
+    } else {
+        t->pointer = tw_read_pointer(f, address_operand, space);
+    }
+    t->pointer.access.bytes = (uint8_t)t->bytes;
+    t->pointer.access.scope = (uint8_t)t->ordering.scope;
+    t->pointer.access.order = (uint8_t)TW_MAX(t->pointer.access.order, t->ordering.order);
+    return !f->error->status;
+}
+
+static void load(tw_front *f, tw_ir *ir)
+{
+    transfer t = {0};
+    if (!begin_transfer(f, &t, 1))
+        return;
+    if (tw_take(f, "nc") || f->variant)
+        t.pointer.access.order = TW_READ_ONLY;
+    // These two pass the first-level cache, and programs use them to see what other blocks wrote.
+    if (t.pointer.access.order == TW_PLAIN && tw_take(f, "cg cv"))
+        t.pointer.access.order = TW_RELAXED;
+    skip_hints(f, 2);
+    tw_value *words[4] = {0};
+    for (unsigned i = 0; t.parts && i * 4 < t.bytes; i++)
+        words[i] = SHR(GET(t.parts[i]), t.shift);
+    if (!t.parts)
+        tw_load_words(ir, t.pointer.access, t.pointer.address, words);
+    if (t.ordering.acquires)
+        tw_fence(ir, t.ordering.scope);
+    const tw_operand *items = tw_items(f, tw_operand_at(f, 0), t.count);
+    for (uint32_t i = 0; i < t.count; i++) {
+        const unsigned bit = i * t.type.bits;
+        tw_value *word = words[bit / 32];
+        tw_write_operand(f, &items[i], t.type,
+                         t.type.bits == 64 ? PACK(word, words[bit / 32 + 1]) : SHR(word, bit % 32));
+    }
+}
+
+static void store(tw_front *f, tw_ir *ir)
+{
+    transfer t = {0};
+    if (!begin_transfer(f, &t, 0))
+        return;
+    if (t.pointer.access.space == TW_PARAMETER || t.pointer.access.order == TW_READ_ONLY)
+        tw_invalid(f, "this space is read-only");
+    skip_hints(f, 2);
+    const tw_operand *items = tw_items(f, tw_operand_at(f, 1), t.count);
+    tw_value *words[4] = {I32(0), I32(0), I32(0), I32(0)};
+    for (uint32_t i = 0; i < t.count; i++) {
+        const unsigned bit = i * t.type.bits;
+        tw_value *x = BITS(tw_read_operand(f, &items[i], t.type));
+        if (t.type.bits == 64)
+            words[bit / 32 + 1] = HIGH(x);
+        x = t.type.bits == 64 ? LOW(x) : AND(x, tw_ones(t.type.bits));
+        words[bit / 32] = OR(words[bit / 32], SHL(x, bit % 32));
+    }
+    if (t.ordering.releases)
+        tw_fence(ir, t.ordering.scope);
+    if (!t.parts)
+        tw_store_words(ir, t.pointer.access, t.pointer.address, words);
+    for (unsigned i = 0; t.parts && i * 4 < t.bytes; i++)
+        SET(t.parts[i], OR(AND(GET(t.parts[i]), ~(tw_ones(t.bytes * 8) << t.shift)), SHL(words[i], t.shift)));
+}
+
+static tw_value *add_halves(tw_ir *ir, tw_data type, tw_value *x, tw_value *y)
+{
+    tw_value *sum = I32(0);
+    for (unsigned i = 0; i <= type.is_pair; i++) {
+        tw_value *left = tw_widen(ir, type, x, i, false);
+        sum = OR(sum,
+                 SHL(tw_narrow(ir, type, FADD(left, tw_widen(ir, type, y, i, false)), TW_NEAREST), i * 16));
+    }
+    return sum;
+}
+
+// Atomics on 16-bit types update the word around them.
+static tw_value *update_halves(tw_ir *ir, tw_pointer at, tw_data type, tw_value *x, tw_value *expected)
+{
+    tw_value *shift = type.is_pair ? I32(0) : SHL(AND(tw_resize(ir, at.address, TW_I32, false), 2), 3);
+    at.access.bytes = 4;
+    const tw_update update = tw_update_begin(ir, at.access, AND(at.address, ~3));
+    tw_value *old = AND(SHR(update.old, shift), tw_ones(type.bits));
+    tw_value *updated = expected ? SELECT(EQ(old, expected), x, old) : add_halves(ir, type, old, x);
+    return SHR(tw_update_end(ir, &update, XOR(update.old, SHL(XOR(old, updated), shift))), shift);
+}
+
+static tw_atomic take_atomic(tw_front *f, tw_data type)
+{
+    static const tw_atomic atomics[] = {TW_ATOMIC_ADD,  TW_ATOMIC_AND,  TW_ATOMIC_OR,       TW_ATOMIC_XOR,
+                                        TW_ATOMIC_UMIN, TW_ATOMIC_UMAX, TW_ATOMIC_EXCHANGE, TW_ATOMIC_CAS,
+                                        TW_ATOMIC_INC,  TW_ATOMIC_DEC};
+    if (!strchr("bus", type.kind)) {
+        tw_require(f, "add");
+        tw_take(f, "noftz");
+        return TW_ATOMIC_FADD;
+    }
+    const tw_atomic atomic = atomics[tw_require(f, "add and or xor min max exch cas inc dec")];
+    if (type.bits < (atomic == TW_ATOMIC_CAS ? 16 : 32))
+        tw_invalid(f, "the type is too narrow");
+    if (type.kind == 's' && (atomic == TW_ATOMIC_UMIN || atomic == TW_ATOMIC_UMAX))
+        return atomic == TW_ATOMIC_UMIN ? TW_ATOMIC_SMIN : TW_ATOMIC_SMAX;
+    return atomic;
+}
+
+static void atomic(tw_front *f, tw_ir *ir)
+{
+    const tw_data type = f->types[0];
+    const uint32_t first = (uint32_t)f->variant; // atom has a result before its address
+    const ordering order = take_ordering(f);
+    const tw_atomic op = take_atomic(f, type);
+    tw_pointer at = tw_read_pointer(f, first, tw_take_space(f));
+    at.access.bytes = type.bits / 8;
+    at.access.scope = (uint8_t)order.scope;
+    if (at.access.space == TW_PARAMETER || at.access.order == TW_READ_ONLY)
+        tw_invalid(f, "this space is read-only");
+    tw_value *expected = op == TW_ATOMIC_CAS ? tw_read(f, first + 1, type) : NULL;
+    tw_value *x = tw_read(f, first + (expected ? 2 : 1), type);
+    skip_hints(f, first + 2);
+    if (f->error->status)
+        return;
+    if (order.releases)
+        tw_fence(ir, order.scope);
+    tw_value *old = type.bits == 16 || type.is_pair
+                        ? update_halves(ir, at, type, x, expected)
+                        : tw_atomic_op(ir, at.access, op, at.address, x, expected);
+    if (order.acquires)
+        tw_fence(ir, order.scope);
+    if (first)
+        tw_write(f, 0, type, old);
+}
+
+static void fence(tw_front *f, tw_ir *ir)
+{
+    while (tw_take(f, "sc acq_rel acquire release proxy alias"))
+        continue;
+    tw_fence(ir, tw_choose(f, "cta gl gpu sys") == 0 ? TW_SCOPE_BLOCK : TW_SCOPE_DEVICE);
+}
+
+// The copy is made at once, which leaves nothing to wait for.
+static void copy_asynchronously(tw_front *f, tw_ir *ir)
+{
+    enum {
+        COMMIT,
+        WAIT_FOR_GROUP,
+        WAIT_FOR_ALL,
+        ARRIVE
+    };
+    tw_require(f, "async");
+    const int control = tw_choose(f, "commit_group wait_group wait_all mbarrier");
+    if (control == WAIT_FOR_GROUP)
+        tw_immediate(f, 0);
+    if (control == ARRIVE)
+        tw_arrive_after_copies(f);
+    if (control >= 0)
+        return;
+    tw_pointer to = tw_read_pointer(f, 0, tw_take_space(f)), from = tw_read_pointer(f, 1, tw_take_space(f));
+    const uint64_t bytes = tw_immediate(f, 2);
+    const uint32_t policy = f->at->operand_count - 1;
+    skip_hints(f, policy);
+    if ((bytes != 4 && bytes != 8 && bytes != 16) || to.access.space != TW_SHARED ||
+        from.access.space != TW_GLOBAL) {
+        tw_invalid(f, "copies 4, 8 or 16 bytes from global to shared memory");
+        return;
+    }
+    tw_value *size = I32(bytes);
+    if (policy > 3 || (policy == 3 && f->operands_taken == 3)) {
+        const tw_symbol *symbol = tw_operand_at(f, 3)->symbol;
+        size = symbol && symbol->data.kind == 'p' ? SELECT(tw_read(f, 3, TW_PRED), I32(0), size)
+                                                  : tw_read(f, 3, TW_B32);
+    }
+    to.access.bytes = from.access.bytes = (uint8_t)bytes;
+    // The source is aligned to its size, so if any of it is wanted, all of it can be read.
+    tw_value *words[4] = {I32(0), I32(0), I32(0), I32(0)};
+    tw_block *skip = tw_if(ir, EQ(size, 0));
+    tw_store_words(ir, to.access, to.address, words);
+    skip = tw_else(ir, skip);
+    tw_load_words(ir, from.access, from.address, words);
+    for (unsigned i = 0; i * 4 < bytes; i++)
+        words[i] = AND(words[i], INVERT(tw_shift(ir, TW_SHL, I32(-1), SHL(SMAX(SUB(size, i * 4), 0), 3))));
+    tw_store_words(ir, to.access, to.address, words);
+    tw_end(ir, skip);
+}
+
+// Prefetches, cache policies and the like: they change no result.
+static void hint(tw_front *f, tw_ir *ir)
+{
+    if (f->variant)
+        tw_write(f, 0, TW_B64, I64(0));
+    f->modifiers_taken = UINT32_MAX;
+    f->operands_taken = f->at->operand_count;
+}
+
+const tw_form tw_memory_forms[] = {
+    {"ld", "busfhB-", load, false},
+    {"ldu", "busfhB-", load, true},
+    {"st", "busfhB-", store, 0},
+    {"atom", "busfhB", atomic, 1},
+    {"red", "busfhB", atomic, 0},
+    {"membar", "-", fence, 0},
+    {"fence", "-", fence, 0},
+    {"cp", "b-", copy_asynchronously, 0},
+    {"prefetch", "-", hint, false},
+    {"prefetchu", "-", hint, false},
+    {"applypriority", "-", hint, false},
+    {"discard", "-", hint, false},
+    {"createpolicy", "b", hint, true},
+    {"nanosleep", "u", hint, false},
+    {"pmevent", "-", hint, false},
+    {0},
+};

@@ -1,0 +1,24 @@
+// The passes that turn the IR into what one device has, in the order in which they run.
+#ifndef TW_TRANSLATE_LOWER_LOWER_H
+#define TW_TRANSLATE_LOWER_LOWER_H
+
+#include "translate/ir/build.h"
+
+// Makes an fma of each fusible product and sum, as NVIDIA's assembler does. Needs the counts of uses.
+void tw_fuse(tw_ir *ir);
+// Leaves no access in the generic or the parameter space.
+void tw_lower_spaces(tw_ir *ir);
+// Leaves barriers only where all threads come, and warp operations only if the device's subgroups serve.
+bool tw_lower_sync(tw_ir *ir, tw_error *error);
+// Places shared, local and control memory, and leaves only accesses that the device has.
+void tw_lower_memory(tw_ir *ir);
+// Leaves only float operations that the device does right.
+void tw_lower_floats(tw_ir *ir);
+
+// Parts of those.
+tw_rewriter tw_lower_approximation;
+// `user` points to a bool that says whether shared memory is really shared memory.
+tw_rewriter tw_lower_atomic;
+tw_rewriter tw_lower_wide_atomic;
+
+#endif

@@ -1,0 +1,219 @@
+// Gives every access its final place and a width that the device has.
+//
+// What does not fit on the device's chip goes to the block's scratch space in device memory.
+#include "translate/lower/lower.h"
+
+enum {
+    // A CPU device keeps the private memory of a whole work-group on one stack.
+    MAX_PRIVATE_BYTES = 4 << 10,
+    MAX_PRIVATE_BYTES_IN_GROUP = 1 << 20,
+    SCRATCH_ALIGNMENT = 256
+};
+
+typedef struct home {
+    bool is_scratch;
+    uint32_t offset;
+} home;
+
+typedef struct layout {
+    home shared, control, local;
+    tw_value *scratch;
+} layout;
+
+static bool needs_wider_shared(const tw_ir *ir)
+{
+    const bool has_views = tw_has(&ir->caps, TW_HAS_SHARED_VIEWS);
+    tw_each (i, ir->blocks) {
+        tw_each_value (value, ir->blocks.at[i]) {
+            if (!tw_is_access(value) || value->access.space != TW_SHARED || value->access.bytes != 8)
+                continue;
+            if (value->op == TW_ATOMIC && !(has_views && tw_has(&ir->caps, TW_HAS_SHARED_ATOMIC64)))
+                return true;
+        }
+    }
+    return false;
+}
+
+static home in_scratch(tw_ir *ir, uint64_t bytes)
+{
+    const home place = {true, ir->needs.scratch_bytes};
+    ir->needs.scratch_bytes += (uint32_t)tw_align_up(TW_MAX(bytes, 1), SCRATCH_ALIGNMENT);
+    return place;
+}
+
+static tw_value *group_axis(tw_ir *ir, tw_op op, unsigned axis)
+{
+    return tw_leaf(ir, op, TW_I32, axis);
+}
+
+static layout lay_out(tw_ir *ir)
+{
+    layout l = {0};
+    const uint32_t room = ir->caps.shared_bytes & ~15U;
+    uint32_t used = (uint32_t)tw_align_up(ir->shared_bytes + ir->shape.dynamic_shared, 16);
+    if (used > room || needs_wider_shared(ir)) {
+        l.shared = in_scratch(ir, used);
+        used = 0;
+    }
+    l.control = used + ir->control_bytes > room ? in_scratch(ir, ir->control_bytes) : (home){false, used};
+    ir->shared_bytes = used + (l.control.is_scratch ? 0 : (uint32_t)tw_align_up(ir->control_bytes, 16));
+    if (ir->local_bytes > MAX_PRIVATE_BYTES || ir->local_bytes * ir->threads > MAX_PRIVATE_BYTES_IN_GROUP)
+        l.local = in_scratch(ir, (uint64_t)ir->local_bytes * ir->threads);
+
+    tw_block *start = ir->entry;
+    ir->here = ir->entry = tw_block_new(ir);
+    tw_value *group = group_axis(ir, TW_GROUP, 2);
+    for (unsigned axis = 2; axis--;)
+        group = ADD(MUL(group, group_axis(ir, TW_GROUPS, axis)), group_axis(ir, TW_GROUP, axis));
+    l.scratch = ADD(HEADER(scratch), MUL(ZEXT(group), ir->needs.scratch_bytes));
+    tw_jump(ir, start);
+    return l;
+}
+
+// Takes the constant term off an address.
+static uint64_t split(tw_value **address)
+{
+    const tw_value *sum = *address;
+    if (sum->op != TW_ADD || sum->arg[1]->op != TW_CONST)
+        return 0;
+    *address = sum->arg[0];
+    return sum->arg[1]->imm;
+}
+
+static bool is_argument(const tw_value *value)
+{
+    return value->op == TW_PACK && value->arg[1]->op == TW_ARGUMENT;
+}
+
+// Adds the bias to the pointer that a sum starts from, where it costs nothing inside loops.
+static tw_value *add_bias(tw_ir *ir, tw_value *pointer, unsigned depth)
+{
+    if (pointer->op == TW_ADD && depth) {
+        const bool is_swapped = is_argument(pointer->arg[1]);
+        return ADD(add_bias(ir, pointer->arg[is_swapped], depth - 1), pointer->arg[!is_swapped]);
+    }
+    return ADD(pointer, HEADER(bias));
+}
+
+static tw_value *relocate(tw_ir *ir, tw_value *value, void *user)
+{
+    enum {
+        BIAS_SEARCH_DEPTH = 3
+    };
+    const layout *l = user;
+    if (!tw_is_access(value) || value->access.space == TW_DEVICE)
+        return NULL;
+    const tw_space space = value->access.space;
+    const home place = space == TW_SHARED ? l->shared : space == TW_LOCAL ? l->local : l->control;
+    tw_value *address = value->arg[0];
+    if (space == TW_GLOBAL) {
+        address = add_bias(ir, address, BIAS_SEARCH_DEPTH);
+    } else if (place.is_scratch) {
+        const int32_t constant = (int32_t)split(&address);
+        tw_value *start = ADD(l->scratch, ZEXT(MUL(THREAD(), space == TW_LOCAL ? ir->local_bytes : 0)));
+        address = ADD(ADD(start, tw_resize(ir, address, TW_I64, true)), (int64_t)constant + place.offset);
+    } else {
+        address = ADD(address, place.offset);
+    }
+    value->arg[0] = address;
+    value->access.space = address->type == TW_I64 ? TW_DEVICE : space == TW_LOCAL ? TW_LOCAL : TW_SHARED;
+    return NULL;
+}
+
+static tw_value *piece_of(tw_ir *ir, tw_value *whole, unsigned index, unsigned bytes)
+{
+    if (whole->type == TW_I64)
+        return index ? HIGH(whole) : LOW(whole);
+    return bytes == 4 ? EXTRACT(whole, index)
+                      : PACK(EXTRACT(whole, index * 2), EXTRACT(whole, index * 2 + 1));
+}
+
+// Stores go from the end and loads from the start. So where a program takes a volatile vector for atomic, as
+// CUB does, whoever sees the flag in the first piece sees the data after it.
+static tw_value *cut_up(tw_ir *ir, const tw_value *value, unsigned bytes)
+{
+    tw_access access = value->access;
+    const unsigned count = access.bytes / bytes;
+    tw_value whole = {.op = value->type == TW_V4 ? TW_VECTOR : TW_PACK, .type = value->type};
+    access.bytes = (uint8_t)bytes;
+    for (unsigned step = 0; step < count; step++) {
+        const unsigned i = value->op == TW_STORE ? count - 1 - step : step;
+        tw_value *address = ADD(value->arg[0], i * bytes);
+        if (step && access.order >= TW_RELAXED && access.space != TW_LOCAL)
+            tw_fence(ir, access.space == TW_DEVICE ? TW_SCOPE_DEVICE : TW_SCOPE_BLOCK);
+        if (value->op == TW_STORE) {
+            tw_store(ir, access, address, piece_of(ir, value->arg[1], i, bytes));
+            continue;
+        }
+        tw_value *piece = tw_load(ir, access, address);
+        for (unsigned word = 0; word < bytes / 4; word++)
+            whole.arg[i * bytes / 4 + word] = bytes == 4 ? piece : piece_of(ir, piece, word, 4);
+    }
+    return value->op == TW_STORE ? I32(0) : tw_emit(ir, whole);
+}
+
+// Other threads may be writing the rest of the word.
+static tw_value *within_word(tw_ir *ir, const tw_value *value)
+{
+    tw_access access = value->access;
+    const uint64_t ones = tw_ones(access.bytes * 8U);
+    tw_value *address = AND(value->arg[0], ~3),
+             *shift = SHL(AND(tw_resize(ir, value->arg[0], TW_I32, false), 3), 3);
+    access.bytes = 4;
+    if (value->op == TW_LOAD)
+        return AND(SHR(tw_load(ir, access, address), shift), ones);
+    access.order = access.space == TW_LOCAL ? TW_PLAIN : TW_RELAXED;
+    tw_value *old = tw_load(ir, access, address),
+             *change = SHL(AND(XOR(SHR(old, shift), value->arg[1]), ones), shift);
+    if (access.space == TW_LOCAL)
+        return tw_store(ir, access, address, XOR(old, change));
+    // Threads may also store one value to the same byte, so the change is made in steps that can be repeated.
+    tw_atomic_op(ir, access, TW_ATOMIC_AND, address, INVERT(AND(change, old)), NULL);
+    return tw_atomic_op(ir, access, TW_ATOMIC_OR, address, AND(change, INVERT(old)), NULL);
+}
+
+static tw_value *fit_width(tw_ir *ir, tw_value *value, void *user)
+{
+    (void)user;
+    if (value->op != TW_LOAD && value->op != TW_STORE)
+        return NULL;
+    const tw_access access = value->access;
+    const bool has_only_words =
+        access.space == TW_LOCAL || (access.space == TW_SHARED && !tw_has(&ir->caps, TW_HAS_SHARED_VIEWS));
+    if (access.bytes < 4 && (has_only_words || !tw_has(&ir->caps, TW_HAS_SMALL_ACCESS)))
+        return within_word(ir, value);
+    if (access.bytes > 4 && has_only_words)
+        return cut_up(ir, value, 4);
+    return access.bytes == 16 && access.order >= TW_RELAXED && !tw_has(&ir->caps, TW_HAS_WARP32)
+               ? cut_up(ir, value, 8)
+               : NULL;
+}
+
+// The constant stays outside the shift, where the device can fold it into the instruction. The rest of the
+// address may then be negative.
+static tw_value *count_elements(tw_ir *ir, tw_value *value, void *user)
+{
+    (void)user;
+    if (!tw_is_access(value) || value->access.space == TW_DEVICE)
+        return NULL;
+    const int shift = __builtin_ctz(value->access.bytes);
+    tw_value *base = value->arg[0];
+    const int32_t constant = (int32_t)split(&base);
+    value->arg[0] = constant % value->access.bytes ? SAR(value->arg[0], shift)
+                                                   : ADD(SAR(base, shift), constant / value->access.bytes);
+    return NULL;
+}
+
+void tw_lower_memory(tw_ir *ir)
+{
+    layout l = lay_out(ir);
+    bool shared_is_real = !l.shared.is_scratch;
+    tw_rewrite(ir, tw_lower_atomic, &shared_is_real);
+    tw_rewrite(ir, relocate, &l);
+    if (!tw_has(&ir->caps, TW_HAS_ATOMIC64))
+        tw_rewrite(ir, tw_lower_wide_atomic, NULL);
+    tw_rewrite(ir, fit_width, NULL);
+    tw_rewrite(ir, count_elements, NULL);
+    if (l.local.is_scratch)
+        ir->local_bytes = 0;
+}

@@ -1,0 +1,43 @@
+// The parts of tw_lower_sync.
+//
+// A device's barrier must be reached by all threads together, and its subgroups may not be warps. When a
+// kernel cannot be shown to fit that, it runs in rounds: each thread goes on until it has to wait, and then
+// all meet at one real barrier to see who may continue.
+#ifndef TW_TRANSLATE_LOWER_SYNC_H
+#define TW_TRANSLATE_LOWER_SYNC_H
+
+#include "translate/ir/passes.h"
+#include "translate/lower/lower.h"
+
+#define TW_CONTROL_WORD ((tw_access){.space = TW_CONTROL, .bytes = 4, .scope = TW_SCOPE_BLOCK})
+#define TW_CONTROL_FLAG \
+    ((tw_access){.space = TW_CONTROL, .bytes = 4, .order = TW_RELAXED, .scope = TW_SCOPE_BLOCK})
+
+tw_value *tw_yield(tw_ir *ir, tw_wait wait, tw_value *mask);
+// The lanes of this thread's warp that the block has.
+tw_value *tw_existing_lanes(tw_ir *ir);
+
+// A loop over the lanes of the warp, to be closed by tw_end_lanes.
+typedef struct tw_lanes {
+    tw_value *lane;
+    tw_value *offset; // of that lane's word, in an array of one for each thread
+    tw_variable *counter;
+    tw_block *top;
+} tw_lanes;
+
+tw_lanes tw_begin_lanes(tw_ir *ir);
+void tw_end_lanes(tw_ir *ir, const tw_lanes *lanes);
+// The offset of a new array with a word for each thread of whole warps.
+uint32_t tw_control_array(tw_ir *ir);
+
+// Barriers with a count of threads become counters that warps poll.
+void tw_lower_named_barriers(tw_ir *ir);
+// By loop id: TW_SAME_IN_BLOCK for a loop that does not wait for another thread's write. For one that does,
+// TW_VARIES if a warp's lanes may leave it one by one, and else TW_SAME_IN_WARP.
+uint8_t *tw_find_polling_loops(tw_ir *ir, const tw_spreads *divergence);
+// Warp operations become exchanges through control memory, between yields.
+void tw_emulate_warps(tw_ir *ir);
+// Barriers and yields become the ends of rounds. `stamps` is the offset of two words that start as zero.
+void tw_run_in_rounds(tw_ir *ir, uint32_t stamps);
+
+#endif

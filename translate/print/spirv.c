@@ -1,0 +1,148 @@
+// Prints SPIR-V 1.5 for Vulkan: the control flow, and the module around the function.
+#include "translate/print/spirv.h"
+
+enum {
+    VERSION = 0x10500
+};
+
+static bool print_nodes(tw_spirv *s, const tw_nodes *nodes, uint32_t loop_end);
+
+static void print_arm(tw_spirv *s, const tw_nodes *nodes, uint32_t label, uint32_t next, uint32_t loop_end)
+{
+    EMIT(TW_CODE, SpvOpLabel, label);
+    if (print_nodes(s, nodes, loop_end))
+        EMIT(TW_CODE, SpvOpBranch, next);
+}
+
+static void print_if(tw_spirv *s, const tw_node *node, uint32_t loop_end)
+{
+    const uint32_t yes = ++s->last_id, end = ++s->last_id, no = node->otherwise.count ? ++s->last_id : end;
+    const uint32_t condition = tw_spirv_operand(s, node->condition);
+    EMIT(TW_CODE, SpvOpSelectionMerge, end, SpvSelectionControlMaskNone);
+    EMIT(TW_CODE, SpvOpBranchConditional, condition, yes, no);
+    print_arm(s, &node->body, yes, end, loop_end);
+    if (no != end)
+        print_arm(s, &node->otherwise, no, end, loop_end);
+    EMIT(TW_CODE, SpvOpLabel, end);
+}
+
+static void print_loop(tw_spirv *s, const tw_node *node)
+{
+    const uint32_t header = ++s->last_id, body = ++s->last_id, again = ++s->last_id, end = ++s->last_id;
+    EMIT(TW_CODE, SpvOpBranch, header);
+    EMIT(TW_CODE, SpvOpLabel, header);
+    EMIT(TW_CODE, SpvOpLoopMerge, end, again, SpvLoopControlMaskNone);
+    EMIT(TW_CODE, SpvOpBranch, body);
+    print_arm(s, &node->body, body, again, end);
+    EMIT(TW_CODE, SpvOpLabel, again);
+    EMIT(TW_CODE, SpvOpBranch, header);
+    EMIT(TW_CODE, SpvOpLabel, end);
+}
+
+// False when the list ends with a jump of its own.
+static bool print_nodes(tw_spirv *s, const tw_nodes *nodes, uint32_t loop_end)
+{
+    tw_each (i, *nodes) {
+        const tw_node *node = nodes->at[i];
+        switch (node->kind) {
+        case TW_NODE_CODE:
+            tw_each_value (value, node->block)
+                s->values[value->id] = tw_spirv_value(s, value);
+            break;
+        case TW_NODE_IF:
+            print_if(s, node, loop_end);
+            break;
+        case TW_NODE_LOOP:
+            print_loop(s, node);
+            break;
+        case TW_NODE_BREAK:
+            EMIT(TW_CODE, SpvOpBranch, loop_end);
+            return false;
+        case TW_NODE_RETURN:
+            tw_spirv_emit(s, TW_CODE, SpvOpReturn, NULL, 0);
+            return false;
+        }
+    }
+    return true;
+}
+
+static uint32_t print_function(tw_spirv *s, const tw_nodes *nodes)
+{
+    const uint32_t type = UNIQUE(SpvOpTypeFunction, 0, TYPE(TW_VOID));
+    const uint32_t function = tw_spirv_result(s, TW_VARIABLES, SpvOpFunction, TYPE(TW_VOID),
+                                              TW_WORDS(SpvFunctionControlMaskNone, type));
+    tw_spirv_result(s, TW_VARIABLES, SpvOpLabel, 0, NULL, 0);
+    tw_each (i, s->ir->leaves) {
+        const tw_value *leaf = s->ir->leaves.at[i];
+        if (leaf->op > TW_UNDEF && leaf->uses)
+            s->values[leaf->id] = tw_spirv_value(s, leaf);
+    }
+    if (print_nodes(s, nodes, 0))
+        tw_spirv_emit(s, TW_CODE, SpvOpReturn, NULL, 0);
+    tw_spirv_emit(s, TW_CODE, SpvOpFunctionEnd, NULL, 0);
+    return function;
+}
+
+static void print_float_modes(tw_spirv *s, uint32_t function)
+{
+    const tw_caps *caps = &s->ir->caps;
+    for (tw_type type = TW_F32; type <= TW_F64; type++) {
+        if (!s->types[type])
+            continue;
+        if (tw_has(caps, TW_HAS_FLOAT_CONTROLS2)) {
+            tw_spirv_require(s, TW_SPV_FLOAT_CONTROLS2, "SPV_KHR_float_controls2");
+            EMIT(TW_HEADING, SpvOpExecutionModeId, function, TW_SPV_FAST_MATH_DEFAULT, TYPE(type), WORD(0));
+        } else if (tw_has(caps, TW_HAS_KEEP_SPECIALS)) {
+            tw_spirv_require(s, SpvCapabilitySignedZeroInfNanPreserve, NULL);
+            EMIT(TW_HEADING, SpvOpExecutionMode, function, SpvExecutionModeSignedZeroInfNanPreserve,
+                 tw_bits(type));
+        }
+        // NVIDIA cannot be asked to keep f32 subnormals, but does so when asked to keep those of f16.
+        const bool has_own = tw_has(caps, type == TW_F32 ? TW_HAS_DENORM32 : TW_HAS_DENORM64);
+        if (has_own || (type == TW_F32 && tw_has(caps, TW_HAS_DENORM16))) {
+            tw_spirv_require(s, SpvCapabilityDenormPreserve, NULL);
+            EMIT(TW_HEADING, SpvOpExecutionMode, function, SpvExecutionModeDenormPreserve,
+                 has_own ? tw_bits(type) : 16);
+        }
+    }
+}
+
+static void print_heading(tw_spirv *s, uint32_t function)
+{
+    tw_words entry = {0};
+    tw_push(s->ir->arena, entry, SpvExecutionModelGLCompute);
+    tw_push(s->ir->arena, entry, function);
+    tw_spirv_add_string(s, &entry, TW_ENTRY_NAME);
+    tw_each (i, s->interface)
+        tw_push(s->ir->arena, entry, s->interface.at[i]);
+    EMIT(TW_HEADING, SpvOpMemoryModel, SpvAddressingModelPhysicalStorageBuffer64, SpvMemoryModelVulkan);
+    tw_spirv_emit(s, TW_HEADING, SpvOpEntryPoint, entry.at, entry.count);
+    EMIT(TW_HEADING, SpvOpExecutionMode, function, SpvExecutionModeLocalSize, s->ir->threads, 1, 1);
+    if (s->ir->needs.flags & TW_NEEDS_WARP32 && tw_has(&s->ir->caps, TW_HAS_RECONVERGENCE)) {
+        tw_spirv_extension(s, "SPV_KHR_maximal_reconvergence");
+        EMIT(TW_HEADING, SpvOpExecutionMode, function, TW_SPV_MAXIMALLY_RECONVERGES);
+    }
+    print_float_modes(s, function);
+}
+
+void tw_print_spirv(tw_ir *ir, const tw_nodes *nodes, tw_text *code)
+{
+    static const SpvCapability always[] = {
+        SpvCapabilityShader, SpvCapabilityInt64, SpvCapabilityPhysicalStorageBufferAddresses,
+        SpvCapabilityVulkanMemoryModel, SpvCapabilityVulkanMemoryModelDeviceScope};
+    tw_spirv module = {.ir = ir,
+                       .values = tw_new(ir->arena, uint32_t, ir->value_count),
+                       .variables = tw_new(ir->arena, uint32_t, ir->variable_count)};
+    tw_spirv *s = &module;
+    tw_words name = {0};
+    for (size_t i = 0; i < TW_COUNT(always); i++)
+        tw_spirv_require(s, always[i], NULL);
+    tw_spirv_add_string(s, &name, "GLSL.std.450");
+    s->glsl = tw_spirv_result(s, TW_HEADING, SpvOpExtInstImport, 0, name.at, name.count);
+    print_heading(s, print_function(s, nodes));
+    const uint32_t header[] = {SpvMagicNumber, VERSION, 0, s->last_id + 1, 0};
+    tw_text_add(code, header, sizeof header);
+    for (size_t i = 0; i < TW_SECTIONS; i++)
+        if (s->sections[i].count)
+            tw_text_add(code, s->sections[i].at, s->sections[i].count * sizeof(uint32_t));
+}

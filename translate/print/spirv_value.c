@@ -1,0 +1,202 @@
+// The IR's values as SPIR-V instructions.
+#include "translate/print/spirv.h"
+
+// Each operation that is one instruction on the same operands has its opcode, or its number in GLSL.std.450.
+static const uint16_t opcodes[TW_OP_COUNT] = {
+    [TW_ADD] = SpvOpIAdd,
+    [TW_SUB] = SpvOpISub,
+    [TW_MUL] = SpvOpIMul,
+    [TW_UDIV] = SpvOpUDiv,
+    [TW_SDIV] = SpvOpSDiv,
+    [TW_AND] = SpvOpBitwiseAnd,
+    [TW_OR] = SpvOpBitwiseOr,
+    [TW_XOR] = SpvOpBitwiseXor,
+    [TW_SHL] = SpvOpShiftLeftLogical,
+    [TW_SHR] = SpvOpShiftRightLogical,
+    [TW_SAR] = SpvOpShiftRightArithmetic,
+    [TW_EQ] = SpvOpIEqual,
+    [TW_ULT] = SpvOpULessThan,
+    [TW_SLT] = SpvOpSLessThan,
+    [TW_NOT] = SpvOpLogicalNot,
+    [TW_POPCOUNT] = SpvOpBitCount,
+    [TW_REVERSE] = SpvOpBitReverse,
+    [TW_ZEXT] = SpvOpUConvert,
+    [TW_SEXT] = SpvOpSConvert,
+    [TW_LOW] = SpvOpUConvert,
+    [TW_BITCAST] = SpvOpBitcast,
+    [TW_SELECT] = SpvOpSelect,
+    [TW_VECTOR] = SpvOpCompositeConstruct,
+    [TW_FADD] = SpvOpFAdd,
+    [TW_FMUL] = SpvOpFMul,
+    [TW_FDIV] = SpvOpFDiv,
+    [TW_FCONVERT] = SpvOpFConvert,
+    [TW_S2F] = SpvOpConvertSToF,
+    [TW_U2F] = SpvOpConvertUToF,
+    [TW_F2S] = SpvOpConvertFToS,
+    [TW_F2U] = SpvOpConvertFToU,
+    [TW_FNEG] = SpvOpFNegate,
+    [TW_FEQ] = SpvOpFOrdEqual,
+    [TW_FLT] = SpvOpFOrdLessThan,
+    [TW_FLE] = SpvOpFOrdLessThanEqual,
+    [TW_FAST_DIV] = SpvOpFDiv,
+};
+
+static const uint16_t functions[TW_OP_COUNT] = {
+    [TW_UMIN] = GLSLstd450UMin,  [TW_UMAX] = GLSLstd450UMax,        [TW_SMIN] = GLSLstd450SMin,
+    [TW_SMAX] = GLSLstd450SMax,  [TW_TOP_BIT] = GLSLstd450FindUMsb, [TW_FMA] = GLSLstd450Fma,
+    [TW_FSQRT] = GLSLstd450Sqrt, [TW_FABS] = GLSLstd450FAbs,        [TW_FMIN] = GLSLstd450NMin,
+    [TW_FMAX] = GLSLstd450NMax,  [TW_FAST_SQRT] = GLSLstd450Sqrt,   [TW_RSQRT] = GLSLstd450InverseSqrt,
+    [TW_SIN] = GLSLstd450Sin,    [TW_COS] = GLSLstd450Cos,          [TW_EXP2] = GLSLstd450Exp2,
+    [TW_LOG2] = GLSLstd450Log2,
+};
+
+static uint32_t constant(tw_spirv *s, tw_type type, uint64_t bits)
+{
+    if (type == TW_BOOL || type == TW_V4)
+        return tw_spirv_unique(s, bits ? SpvOpConstantTrue : SpvOpConstantNull, TYPE(type), NULL, 0);
+    const uint32_t words[] = {(uint32_t)bits, (uint32_t)(bits >> 32)};
+    return tw_spirv_unique(s, SpvOpConstant, TYPE(type), words, tw_bits(type) / 32);
+}
+
+uint32_t tw_spirv_operand(tw_spirv *s, const tw_value *value)
+{
+    if (!s->values[value->id])
+        s->values[value->id] = constant(s, value->type, value->imm);
+    return s->values[value->id];
+}
+
+static uint32_t vector_of(tw_spirv *s, tw_type type, uint32_t count)
+{
+    return UNIQUE(SpvOpTypeVector, 0, TYPE(type), count);
+}
+
+static uint32_t built_in(tw_spirv *s, SpvBuiltIn which, uint32_t axis)
+{
+    const uint32_t type = vector_of(s, TW_I32, 3);
+    uint32_t *variable = tw_spirv_memo(s, TW_WORDS(SpvOpVariable, SpvStorageClassInput, which));
+    if (!*variable) {
+        *variable = tw_spirv_global(s, SpvStorageClassInput, type);
+        EMIT(TW_DECORATIONS, SpvOpDecorate, *variable, SpvDecorationBuiltIn, which);
+    }
+    return COMPUTE(SpvOpCompositeExtract, TYPE(TW_I32), COMPUTE(SpvOpLoad, type, *variable), axis);
+}
+
+static uint32_t argument(tw_spirv *s, uint32_t index)
+{
+    const SpvStorageClass storage = SpvStorageClassPushConstant;
+    uint32_t *variable = tw_spirv_memo(s, TW_WORDS(SpvOpVariable, storage));
+    if (!*variable)
+        *variable = tw_spirv_global(
+            s, storage,
+            tw_spirv_block(s, tw_spirv_array(s, TYPE(TW_I32), s->ir->needs.argument_bytes / 4, 4)));
+    return COMPUTE(
+        SpvOpLoad, TYPE(TW_I32),
+        COMPUTE(SpvOpAccessChain, POINTER(storage, TYPE(TW_I32)), *variable, WORD(0), WORD(index)));
+}
+
+static uint32_t variable_of(tw_spirv *s, const tw_variable *variable)
+{
+    uint32_t *id = &s->variables[variable->id];
+    if (!*id)
+        *id = tw_spirv_result(s, TW_VARIABLES, SpvOpVariable,
+                              POINTER(SpvStorageClassFunction, TYPE(variable->type)),
+                              TW_WORDS(SpvStorageClassFunction));
+    return *id;
+}
+
+static uint32_t ballot(tw_spirv *s, uint32_t condition)
+{
+    tw_spirv_require(s, SpvCapabilityGroupNonUniformBallot, NULL);
+    const uint32_t words =
+        COMPUTE(SpvOpGroupNonUniformBallot, TYPE(TW_V4), WORD(SpvScopeSubgroup), condition);
+    return COMPUTE(SpvOpCompositeExtract, TYPE(TW_I32), words, 0);
+}
+
+static uint32_t contracted_fma(tw_spirv *s, uint32_t type, const uint32_t *x)
+{
+    const uint32_t product = COMPUTE(SpvOpFMul, type, x[0], x[1]),
+                   sum = COMPUTE(SpvOpFAdd, type, product, x[2]);
+    if (tw_has(&s->ir->caps, TW_HAS_FLOAT_CONTROLS2)) {
+        EMIT(TW_DECORATIONS, SpvOpDecorate, product, SpvDecorationFPFastMathMode, TW_SPV_ALLOW_CONTRACT);
+        EMIT(TW_DECORATIONS, SpvOpDecorate, sum, SpvDecorationFPFastMathMode, TW_SPV_ALLOW_CONTRACT);
+    }
+    return sum;
+}
+
+static uint32_t compound(tw_spirv *s, const tw_value *value, uint32_t type, const uint32_t *x)
+{
+    static const uint32_t roundings[] = {GLSLstd450RoundEven, GLSLstd450Trunc, GLSLstd450Floor,
+                                         GLSLstd450Ceil};
+    const uint32_t imm = (uint32_t)value->imm;
+    switch (value->op) {
+    case TW_ARGUMENT:
+        return argument(s, imm);
+    case TW_THREAD:
+        return built_in(s, SpvBuiltInLocalInvocationId, 0);
+    case TW_GROUP:
+        return built_in(s, SpvBuiltInWorkgroupId, imm);
+    case TW_GROUPS:
+        return built_in(s, SpvBuiltInNumWorkgroups, imm);
+    case TW_GET:
+        return COMPUTE(SpvOpLoad, type, variable_of(s, value->variable));
+    case TW_SET:
+        if (value->variable->is_read)
+            EMIT(TW_CODE, SpvOpStore, variable_of(s, value->variable), x[0]);
+        return 0;
+    case TW_HIGH:
+        return COMPUTE(SpvOpUConvert, type, COMPUTE(SpvOpShiftRightLogical, TYPE(TW_I64), x[0], WORD(32)));
+    case TW_PACK:
+        return COMPUTE(SpvOpBitcast, type,
+                       COMPUTE(SpvOpCompositeConstruct, vector_of(s, TW_I32, 2), x[0], x[1]));
+    case TW_EXTRACT:
+        return COMPUTE(SpvOpCompositeExtract, type, x[0], imm);
+    case TW_FROUND:
+        return COMPUTE(SpvOpExtInst, type, s->glsl, roundings[imm], x[0]);
+    case TW_FSAT:
+        return COMPUTE(SpvOpExtInst, type, s->glsl, GLSLstd450NClamp, x[0], constant(s, value->type, 0),
+                       constant(s, value->type, value->type == TW_F32 ? 0x3F800000 : 0x3FF0000000000000));
+    case TW_TO_HALF:
+        return COMPUTE(
+            SpvOpExtInst, type, s->glsl, GLSLstd450PackHalf2x16,
+            COMPUTE(SpvOpCompositeConstruct, vector_of(s, TW_F32, 2), x[0], constant(s, TW_F32, 0)));
+    case TW_FROM_HALF:
+        return COMPUTE(
+            SpvOpCompositeExtract, type,
+            COMPUTE(SpvOpExtInst, vector_of(s, TW_F32, 2), s->glsl, GLSLstd450UnpackHalf2x16, x[0]), 0);
+    case TW_CLOCK:
+        tw_spirv_require(s, SpvCapabilityShaderClockKHR, "SPV_KHR_shader_clock");
+        return COMPUTE(SpvOpReadClockKHR, type, WORD(SpvScopeDevice));
+    case TW_SHUFFLE:
+        tw_spirv_require(s, SpvCapabilityGroupNonUniformShuffle, NULL);
+        return COMPUTE(SpvOpGroupNonUniformShuffle, type, WORD(SpvScopeSubgroup), x[1], x[2]);
+    case TW_BALLOT:
+        return COMPUTE(SpvOpBitwiseAnd, type, ballot(s, x[1]), x[0]);
+    case TW_ACTIVE_MASK:
+        return ballot(s, constant(s, TW_BOOL, true));
+    default:
+        return tw_spirv_memory(s, value);
+    }
+}
+
+uint32_t tw_spirv_value(tw_spirv *s, const tw_value *value)
+{
+    static const SpvOp logical[] = {SpvOpLogicalAnd, SpvOpLogicalOr, SpvOpLogicalNotEqual};
+    const uint32_t type = TYPE(value->type);
+    uint32_t words[6] = {s->glsl, functions[value->op]}, *operands = words + 2, id;
+    size_t count = 0;
+    tw_each_arg (a, value)
+        operands[count++] = tw_spirv_operand(s, value->arg[a]);
+    if (value->type == TW_BOOL && value->op >= TW_AND && value->op <= TW_XOR)
+        return tw_spirv_result(s, TW_CODE, logical[value->op - TW_AND], type, operands, count);
+    if (value->op == TW_FMA && value->type == TW_F32 && !tw_has(&s->ir->caps, TW_HAS_FMA32))
+        return contracted_fma(s, type, operands);
+    if (opcodes[value->op])
+        id = tw_spirv_result(s, TW_CODE, opcodes[value->op], type, operands, count);
+    else if (functions[value->op])
+        id = tw_spirv_result(s, TW_CODE, SpvOpExtInst, type, words, count + 2);
+    else
+        return compound(s, value, type, operands);
+    if (value->op >= TW_FADD && value->op <= TW_FSQRT && !tw_has(&s->ir->caps, TW_HAS_FLOAT_CONTROLS2))
+        EMIT(TW_DECORATIONS, SpvOpDecorate, id, SpvDecorationNoContraction);
+    return id;
+}

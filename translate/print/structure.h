@@ -1,0 +1,33 @@
+// The control-flow graph as nested ifs and loops, which is what both printers need.
+#ifndef TW_TRANSLATE_PRINT_STRUCTURE_H
+#define TW_TRANSLATE_PRINT_STRUCTURE_H
+
+#include "translate/ir/ir.h"
+
+typedef enum tw_node_kind {
+    TW_NODE_CODE,
+    TW_NODE_IF,   // always follows a TW_NODE_CODE
+    TW_NODE_LOOP, // repeats until a break
+    TW_NODE_BREAK,
+    TW_NODE_RETURN,
+} tw_node_kind;
+
+typedef struct tw_node tw_node;
+typedef tw_list(tw_node *) tw_nodes;
+
+struct tw_node {
+    tw_node_kind kind;
+    tw_block *block; // only its values count
+    tw_value *condition;
+    tw_nodes body, otherwise;
+};
+
+// Each block appears once. Afterwards a value is used only later in its own list of nodes, or inside those.
+bool tw_structure(tw_ir *ir, tw_nodes *nodes, tw_error *error);
+// Makes that last rule hold, by passing the other values through variables.
+void tw_confine_values(tw_ir *ir, tw_nodes *nodes);
+
+void tw_print_spirv(tw_ir *ir, const tw_nodes *nodes, tw_text *code);
+void tw_print_opencl(tw_ir *ir, const tw_nodes *nodes, tw_text *code);
+
+#endif
