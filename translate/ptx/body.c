@@ -163,7 +163,7 @@ static tw_operand parse_single(reader *r, bool may_list_arguments)
         operand.is_negated = true;
         return operand;
     }
-    return (tw_operand){.kind = TW_OPERAND_NUMBER, .number = tw_parse_number(lexer)};
+    return (tw_operand){.kind = TW_OPERAND_NUMBER, .number = tw_parse_constant(lexer)};
 }
 
 static tw_operand parse_operand(reader *r, bool may_list_arguments)

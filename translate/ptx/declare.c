@@ -133,7 +133,7 @@ static uint64_t parse_scalar(initializer *in, uint64_t offset)
         parse_address(in, offset, 0);
         return 0;
     }
-    const tw_number number = tw_parse_number(lexer);
+    const tw_number number = tw_parse_constant(lexer);
     if (!number.bits || !tw_accept(lexer, "("))
         return data.kind == 'f' ? tw_number_as_float(number, data.bits) : number.bits;
     // The number was a mask that picks one byte of what follows.

@@ -75,7 +75,7 @@ typedef struct tw_number {
 } tw_number;
 
 // A constant expression.
-tw_number tw_parse_number(tw_lexer *lexer);
+tw_number tw_parse_constant(tw_lexer *lexer);
 uint64_t tw_parse_integer(tw_lexer *lexer);
 // The bits of a number as a float of 32 or 64 bits.
 uint64_t tw_number_as_float(tw_number number, unsigned bits);

@@ -66,7 +66,7 @@ static tw_number parse_prefixed(tw_lexer *lexer, char prefix)
         tw_expect(lexer, ")");
         return parse_term(lexer);
     }
-    tw_number number = prefix == '(' ? tw_parse_number(lexer) : parse_term(lexer);
+    tw_number number = prefix == '(' ? tw_parse_constant(lexer) : parse_term(lexer);
     if (prefix == '(')
         tw_expect(lexer, ")");
     else if (prefix == '-' && number.kind != TW_TOKEN_INTEGER)
@@ -109,15 +109,15 @@ static tw_number parse_binary(tw_lexer *lexer, unsigned above)
     return left;
 }
 
-tw_number tw_parse_number(tw_lexer *lexer)
+tw_number tw_parse_constant(tw_lexer *lexer)
 {
     tw_number number = parse_binary(lexer, 0);
     if (!tw_accept(lexer, "?"))
         return number;
     if (tw_descend(lexer)) {
-        const tw_number yes = tw_parse_number(lexer);
+        const tw_number yes = tw_parse_constant(lexer);
         tw_expect(lexer, ":");
-        const tw_number no = tw_parse_number(lexer);
+        const tw_number no = tw_parse_constant(lexer);
         number = number.bits ? yes : no;
     }
     lexer->depth--;
@@ -126,7 +126,7 @@ tw_number tw_parse_number(tw_lexer *lexer)
 
 uint64_t tw_parse_integer(tw_lexer *lexer)
 {
-    const tw_number number = tw_parse_number(lexer);
+    const tw_number number = tw_parse_constant(lexer);
     if (number.kind != TW_TOKEN_INTEGER)
         tw_reject(lexer, TW_INVALID_PTX, "expected an integer");
     return number.bits;
