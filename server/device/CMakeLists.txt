@@ -3,10 +3,9 @@ pkg_check_modules(DEVICE_LIBS REQUIRED IMPORTED_TARGET GLOBAL vulkan OpenCL SPIR
 add_library(tw_format STATIC format.c)
 target_link_libraries(tw_format PUBLIC tw_common)
 
-file(GLOB self_test CONFIGURE_DEPENDS selftest*.c)
 add_library(tw_device STATIC
-  backend.c cache.c context.c launch.c memory.c mover.c output.c pipeline.c probe.c program.c queue.c transfer.c
-  ${self_test}
+  backend.c cache.c context.c launch.c memory.c mover.c output.c pipeline.c probe.c program.c queue.c
+  selftest.c transfer.c
   opencl/commands.c opencl/describe.c opencl/device.c opencl/pipeline.c
   vulkan/commands.c vulkan/describe.c vulkan/device.c vulkan/facts.c vulkan/instance.c vulkan/memory.c
   vulkan/pipeline.c)

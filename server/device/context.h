@@ -4,6 +4,7 @@
 #ifndef TW_SERVER_DEVICE_CONTEXT_H
 #define TW_SERVER_DEVICE_CONTEXT_H
 
+#include "proto/window.h"
 #include "translate/translate.h"
 
 enum {
@@ -44,13 +45,8 @@ typedef struct tw_context tw_context;
 tw_context *tw_context_open(const tw_device_info *device, tw_error *error);
 void tw_context_close(tw_context *context);
 
-// The client reserves a window of this size in its address space, aligned to TW_WINDOW_ALIGNMENT. Every
-// pointer of the context lies in it, at one fixed distance from its device address.
-#define TW_WINDOW_BYTES ((uint64_t)1 << 40)
-#define TW_WINDOW_ALIGNMENT ((uint64_t)2 << 20)
-
-// Comes before any call below, import excepted. Pipelines are cached in `cache_dir`, which is one
-// tenant's own and is kept under `cache_limit` bytes.
+// Gives the start of the client's address window. Comes before any call below, import excepted. Pipelines
+// are cached in `cache_dir`, which is one tenant's own and is kept under `cache_limit` bytes.
 bool tw_context_bind(tw_context *context, uint64_t window, const char *cache_dir, uint64_t cache_limit,
                      tw_error *error);
 
@@ -76,6 +72,8 @@ tw_program *tw_context_load(tw_context *context, const tw_source *sources, size_
 // Waits for work that may use the program.
 void tw_context_unload(tw_context *context, tw_program *program);
 const tw_module *tw_program_module(const tw_program *program);
+// The pointer to all its variables, tw_module_variables_size bytes, or 0 when it has none.
+uint64_t tw_program_variables(const tw_context *context, const tw_program *program);
 bool tw_program_variable(const tw_program *program, const char *name, uint64_t *pointer, uint64_t *size);
 // The same name gives the same kernel.
 tw_kernel *tw_program_kernel(tw_program *program, const char *name, tw_error *error);
@@ -124,7 +122,7 @@ void tw_context_order(tw_context *context);
 // before tw_context_progress reports a later mark.
 bool tw_context_timestamp(tw_context *context, uint64_t *nanoseconds, tw_error *error);
 
-// Names all work so far. Marks only grow.
+// Names all work so far, and ends a submission unless many are waiting. Marks only grow.
 void tw_context_mark(tw_context *context, uint64_t mark);
 
 typedef struct tw_progress {

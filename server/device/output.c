@@ -78,7 +78,8 @@ void tw_output_collect(tw_context *context)
     format_records(&reader, header.used);
     switch (header.fault) {
     case TW_FAULT_NONE:
-        tw_fill_bytes(context, 0, TW_AFTER, start, sizeof header, 0);
+        tw_fill_bytes(context, 0, TW_AFTER, tw_place_add(start, offsetof(tw_log_header, used)),
+                      sizeof header.used, 0);
         tw_queue_finish(context);
         break;
     case TW_FAULT_TRAP:

@@ -80,6 +80,11 @@ const tw_module *tw_program_module(const tw_program *program)
     return program->module;
 }
 
+uint64_t tw_program_variables(const tw_context *context, const tw_program *program)
+{
+    return program->variables ? tw_segment_pointer(context, program->variables) : 0;
+}
+
 bool tw_program_variable(const tw_program *program, const char *name, uint64_t *pointer, uint64_t *size)
 {
     uint64_t offset;

@@ -87,7 +87,7 @@ static void submit(tw_context *context)
         context->backend->barrier(context->device);
         context->backend->copy(context->device,
                                (tw_place){&context->log_headers, open_slot(queue) * sizeof(tw_log_header)},
-                               (tw_place){&context->log, 0}, sizeof(tw_log_header));
+                               (tw_place){&context->log, 0}, offsetof(tw_log_header, grid_barrier));
     }
     if (in_flight(queue) == TW_BATCHES - 1)
         wait_for(context, queue->finished + 1);

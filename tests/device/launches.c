@@ -155,6 +155,9 @@ static void variables_are_initialised_and_shared_with_kernels(void **state)
     assert_true(tw_program_variable(program, "where", &where, &size));
     assert_true(tw_program_variable(program, "blank", &blank, &size));
     assert_int_equal(size, 200000);
+    assert_in_range(blank - tw_program_variables(context, program), 0,
+                    tw_module_variables_size(tw_program_module(program)) - size);
+    assert_int_equal(tw_program_variables(context, load(step_ptx)), 0);
     assert_int_equal(blank % 1024, 0);
     assert_false(tw_program_variable(program, "absent", &blank, &size));
     tw_launch launch = launch_of(program);

@@ -67,8 +67,14 @@ const char *tw_cl_build_options(cl_device_id id)
                : "-cl-std=CL1.2 -w";
 }
 
-static void find_features(cl_device_id id, const char *platform, const char *extensions, tw_caps *caps)
+bool tw_cl_is_pocl(const tw_device_info *info)
 {
+    return strstr(info->driver, "Portable Computing Language");
+}
+
+static void find_features(cl_device_id id, const char *extensions, tw_device_info *info)
+{
+    tw_caps *caps = &info->caps;
     uint64_t f32 = number(id, CL_DEVICE_SINGLE_FP_CONFIG);
     bool f64 = strstr(extensions, "cl_khr_fp64");
     bool atomic64 = strstr(extensions, "cl_khr_int64_base_atomics") &&
@@ -84,7 +90,7 @@ static void find_features(cl_device_id id, const char *platform, const char *ext
     tw_caps_set(caps, TW_HAS_KEEP_SPECIALS, f32 & CL_FP_INF_NAN);
     tw_caps_set(caps, TW_HAS_DENORM32, f32 & CL_FP_DENORM);
     tw_caps_set(caps, TW_HAS_DENORM64, f64);
-    tw_caps_set(caps, TW_HAS_NESTED_BARRIERS, !strstr(platform, "Portable Computing Language"));
+    tw_caps_set(caps, TW_HAS_NESTED_BARRIERS, !tw_cl_is_pocl(info));
 }
 
 // The first requirement that is not met, or NULL.
@@ -143,7 +149,7 @@ void tw_cl_describe(cl_device_id id, uint32_t index, tw_device_info *info)
                    (char *)answer(&arena, id, CL_DRIVER_VERSION, 0));
     find_identity(&arena, id, extensions, info);
     tw_ensure_uuid(info, index);
-    find_features(id, platform, extensions, &info->caps);
+    find_features(id, extensions, info);
     const char *missing = missing_requirement(id);
     if (missing)
         (void)snprintf(info->refusal, sizeof info->refusal, "its OpenCL driver lacks %s", missing);

@@ -61,6 +61,9 @@ static tw_device *open_device(const tw_device_info *info, tw_error *fault, tw_er
         return NULL;
     }
     cl->build_options = tw_cl_build_options(cl->id);
+    // Asked for a binary, PoCL compiles the kernel a second time, for groups of any size. Its own cache has
+    // the code for the real size.
+    cl->saves_binaries = !tw_cl_is_pocl(info);
     return &cl->base;
 }
 

@@ -14,6 +14,7 @@ typedef struct tw_cl_device {
     cl_context context;
     cl_command_queue queue;
     const char *build_options;
+    bool saves_binaries;
 
     // A kernel must be told of the allocations that it reaches through addresses in its argument.
     tw_arena arena;
@@ -44,6 +45,7 @@ bool tw_cl_check(cl_int result, const char *call, tw_error *error);
 // The devices of all platforms, and what Telewarp makes of them.
 size_t tw_cl_devices(cl_device_id ids[TW_MAX_DEVICES]);
 void tw_cl_describe(cl_device_id id, uint32_t index, tw_device_info *info);
+bool tw_cl_is_pocl(const tw_device_info *info);
 const char *tw_cl_build_options(cl_device_id id);
 
 // pipeline.c

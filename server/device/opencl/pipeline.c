@@ -52,7 +52,7 @@ tw_pipeline *tw_cl_build(tw_device *device, const tw_translation *translation, c
         return NULL;
     tw_pipeline *pipeline = tw_device_calloc(sizeof *pipeline, error);
     cl_kernel kernel = pipeline ? build_kernel(cl, program, error) : NULL;
-    if (kernel && save)
+    if (kernel && save && cl->saves_binaries)
         save_binary(program, save);
     // The kernel keeps its program alive.
     clReleaseProgram(program);
