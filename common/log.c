@@ -6,6 +6,18 @@
 #include <string.h>
 #include <unistd.h>
 
+void tw_make_printable(char *text)
+{
+    for (; *text; text++) {
+        unsigned char byte = (unsigned char)*text;
+        // UTF-8 spells the C1 controls as 0xc2 followed by 0x80 to 0x9f.
+        if (byte == 0xc2 && ((unsigned char)text[1] & 0xe0) == 0x80)
+            text[0] = text[1] = '?';
+        else if (byte < ' ' || byte == 0x7f)
+            *text = '?';
+    }
+}
+
 void tw_log(const char *format, ...)
 {
     int saved_errno = errno;
@@ -16,14 +28,8 @@ void tw_log(const char *format, ...)
     (void)vsnprintf(line + length, sizeof line - length, format, arguments);
     va_end(arguments);
 
-    for (; line[length]; length++) {
-        unsigned char byte = (unsigned char)line[length];
-        // UTF-8 spells the C1 controls as 0xc2 followed by 0x80 to 0x9f.
-        if (byte == 0xc2 && ((unsigned char)line[length + 1] & 0xe0) == 0x80)
-            line[length] = line[length + 1] = '?';
-        else if (byte < ' ' || byte == 0x7f)
-            line[length] = '?';
-    }
+    tw_make_printable(line);
+    length = strlen(line);
     line[length++] = '\n';
     while (write(STDERR_FILENO, line, length) < 0 && errno == EINTR) {
     }

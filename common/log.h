@@ -4,8 +4,11 @@
 
 #include "common/util.h"
 
-// Writes "telewarp: MESSAGE\n" in one write. Control characters become '?', so text that came from a user
-// can neither start a line of its own nor drive the terminal.
+// Control characters become '?', so text that came from a user can neither start a line of its own nor drive
+// the terminal.
+void tw_make_printable(char *text);
+
+// Writes "telewarp: MESSAGE\n", made printable, in one write.
 void tw_log(const char *format, ...) TW_PRINTF(1);
 
 #endif

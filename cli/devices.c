@@ -1,0 +1,102 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "cli/daemon.h"
+#include "cli/verbs.h"
+#include "common/log.h"
+#include "common/options.h"
+#include "common/uuid.h"
+
+static const char usage[] = "Usage: telewarp devices [OPTIONS]\n"
+                            "Lists the devices that programs see, and why any other is not used.\n\n"
+                            "  --server URL    ask this daemon, as in `telewarp run`\n"
+                            "  --backend NAME  list only vulkan or opencl\n"
+                            "  --json\n";
+
+static const char *kind_of(const Tw__Device *device)
+{
+    return device->is_cpu ? "CPU" : device->is_integrated ? "integrated GPU" : "GPU";
+}
+
+static json_t *device_json(const Tw__Device *device, int index)
+{
+    json_t *features = json_array();
+    for (size_t i = 0; i < device->n_features; i++)
+        json_array_append_new(features, tw_json_text(device->features[i]));
+    char uuid[TW_UUID_TEXT];
+    tw_uuid_text(device->uuid.data, device->uuid.len, uuid);
+    bool used = !*device->unused_because;
+    return json_pack("{s:o, s:o, s:s, s:s, s:o, s:s, s:I, s:I, s:o, s:o}", //
+                     "index", used ? json_integer(index) : json_null(),    //
+                     "name", tw_json_text(device->name),                   //
+                     "kind", kind_of(device),                              //
+                     "backend", tw_backend_name(device->backend),          //
+                     "driver", tw_json_text(device->driver),               //
+                     "uuid", uuid,                                         //
+                     "memory_bytes", (json_int_t)device->memory_bytes,     //
+                     "compute_units", (json_int_t)device->compute_units,   //
+                     "features", features,                                 //
+                     "unused_because", used ? json_null() : tw_json_text(device->unused_because));
+}
+
+static void print_device(const Tw__Device *device, int index)
+{
+    tw_make_printable(device->name);
+    tw_make_printable(device->driver);
+    tw_make_printable(device->unused_because);
+    if (*device->unused_because) {
+        printf("-  %s (%s, %s)\n   not used: %s\n", device->name, tw_backend_name(device->backend),
+               device->driver, device->unused_because);
+        return;
+    }
+    printf("%d  %s (%s, %s)\n   %s, %" PRIu64 " MiB, %u compute units\n", index, device->name,
+           tw_backend_name(device->backend), device->driver, kind_of(device), device->memory_bytes / TW_MIB,
+           device->compute_units);
+}
+
+// Gives the number in use.
+static int print_list(const Tw__Reply *list, bool as_json)
+{
+    json_t *rows = as_json ? json_array() : NULL;
+    int used = 0;
+    bool on_cpu = false;
+    for (size_t i = 0; i < list->n_devices; i++) {
+        const Tw__Device *device = list->devices[i];
+        if (rows)
+            json_array_append_new(rows, device_json(device, used));
+        else
+            print_device(device, used);
+        used += !*device->unused_because;
+        on_cpu |= !*device->unused_because && device->is_cpu;
+    }
+    if (rows)
+        tw_print_json(json_pack("{s:o}", "devices", rows));
+    else if (on_cpu)
+        puts("There is no usable GPU, so kernels run on the CPU.");
+    return used;
+}
+
+int tw_verb_devices(int argc, char **argv)
+{
+    tw_daemon daemon = {0};
+    const char *json = NULL;
+    const tw_option options[] = {
+        {"server", &daemon.url, false}, {"backend", &daemon.backend_name, false}, {"json", &json, true}, {0}};
+    int operand = tw_options_parse(argc, argv, options, false, usage);
+    if (operand < argc) {
+        tw_log("devices takes only options, not \"%s\"", argv[operand]);
+        return TW_EXIT_USAGE;
+    }
+    tw_error error;
+    if (!tw_daemon_find(&daemon, false, &error))
+        return tw_failed(&error);
+    Tw__Reply *list = tw_server_devices(daemon.url, daemon.backend, &error);
+    tw_daemon_leave(&daemon);
+    if (!list)
+        return tw_failed(&error);
+    int used = print_list(list, json);
+    tw_reply_free(list);
+    if (!used)
+        tw_log("there is no usable device: install a Vulkan or OpenCL driver");
+    return !used;
+}

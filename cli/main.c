@@ -1,0 +1,76 @@
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/verbs.h"
+#include "common/log.h"
+#include "common/options.h"
+
+static const char usage[] = "Usage: telewarp VERB [OPTIONS]\n"
+                            "Runs CUDA programs on Vulkan and OpenCL devices.\n\n"
+                            "  run        run a program\n"
+                            "  devices    list the devices\n"
+                            "  translate  print a kernel's IR, SPIR-V or OpenCL C\n"
+                            "  cache      show or clear the pipeline cache\n\n"
+                            "telewarp VERB --help gives a verb's options, and --version the version.\n";
+
+int tw_failed(const tw_error *error)
+{
+    tw_log("%s", error->message);
+    return error->status == TW_INVALID_VALUE ? TW_EXIT_USAGE : 1;
+}
+
+void tw_print_json(json_t *value)
+{
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    putchar('\n');
+    json_decref(value);
+}
+
+json_t *tw_json_text(const char *text)
+{
+    json_t *value = json_string(text);
+    char *ascii = value ? NULL : strdup(text);
+    for (char *at = ascii; at && *at; at++)
+        *at = (char)(*at & 0x80 ? '?' : *at);
+    value = value ? value : json_string(ascii);
+    free(ascii);
+    return value;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        int (*run)(int argc, char **argv);
+    } verbs[] = {
+        {"run", tw_verb_run},
+        {"devices", tw_verb_devices},
+        {"translate", tw_verb_translate},
+        {"cache", tw_verb_cache},
+    };
+    const char *version = NULL;
+    int verb = tw_options_parse(argc, argv, (tw_option[]){{"version", &version, true}, {0}}, true, usage);
+    if (version)
+        return puts("telewarp " TW_VERSION) < 0;
+    if (verb == argc) {
+        fputs(usage, stderr);
+        return TW_EXIT_USAGE;
+    }
+    for (size_t i = 0; i < TW_COUNT(verbs); i++) {
+        if (!strcmp(argv[verb], verbs[i].name))
+            return verbs[i].run(argc - verb, argv + verb);
+    }
+    tw_log("there is no verb \"%s\"; try --help", argv[verb]);
+    return TW_EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    int status = dispatch(argc, argv);
+    if (!fflush(stdout) && !ferror(stdout))
+        return status;
+    tw_log("cannot write the output: %s", strerror(errno));
+    return 1;
+}

@@ -1,0 +1,127 @@
+#include <errno.h>
+#include <libgen.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/daemon.h"
+#include "cli/verbs.h"
+#include "common/log.h"
+#include "common/options.h"
+#include "common/setting.h"
+#include "common/text.h"
+
+// As in env and timeout, so that they are unlike a program's own.
+enum {
+    EXIT_OUR_FAULT = 125,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127
+};
+
+static const char usage[] =
+    "Usage: telewarp run [OPTIONS] [--] PROGRAM [ARGUMENTS]\n"
+    "Runs a CUDA program, and passes its exit status and signals through.\n\n"
+    "  --server URL    use the daemon at unix:PATH (default $TELEWARP_SERVER, else the\n"
+    "                  system's daemon, else a private one that ends with the program)\n"
+    "  --backend NAME  use only vulkan or opencl (default $TELEWARP_BACKEND)\n";
+
+static bool find_libraries(char path[PATH_MAX], tw_error *error)
+{
+    if (!tw_installed_path("../lib/telewarp/libcuda.so.1", path, error))
+        return false;
+    return !strpbrk(dirname(path), ":;$") ||
+           tw_fail(error, TW_UNKNOWN, "LD_LIBRARY_PATH cannot name %s: it has a ':', ';' or '$'", path);
+}
+
+// Only the program gets these: NVIDIA's OpenCL driver, in the daemon, must find NVIDIA's own libcuda.so.1.
+static _Noreturn void become_program(char **argv, const tw_daemon *daemon, const char *libraries)
+{
+    const char *others = tw_environment("LD_LIBRARY_PATH");
+    tw_text search = {0};
+    tw_text_printf(&search, "%s%s%s", libraries, others ? ":" : "", others ? others : "");
+    if (!setenv("LD_LIBRARY_PATH", search.bytes, true) && !setenv("TELEWARP_SERVER", daemon->url, true) &&
+        (!daemon->backend || !setenv("TELEWARP_BACKEND", tw_backend_name(daemon->backend), true)))
+        execvp(argv[0], argv);
+    tw_log("cannot run %s: %s", argv[0], strerror(errno));
+    _exit(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+}
+
+// Passes signals on until the program has ended, and gives its wait status.
+static int attend(pid_t program, const sigset_t *signals)
+{
+    for (;;) {
+        siginfo_t info;
+        int status, number = sigwaitinfo(signals, &info);
+        if (number == SIGCHLD && waitpid(program, &status, WNOHANG) == program)
+            return status;
+        // What the terminal sends to its foreground group has reached the program already. Its hang-up goes
+        // only to the session's leader, which may be us.
+        bool sent_to_us =
+            info.si_code <= SI_USER ? info.si_pid != program : number == SIGHUP && getsid(0) == getpid();
+        if (number > 0 && number != SIGCHLD && sent_to_us)
+            kill(program, number);
+    }
+}
+
+static int end_like(int status)
+{
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status);
+    int number = WTERMSIG(status);
+    // Our core dump would replace the program's.
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    signal(number, SIG_DFL);
+    raise(number);
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    sigprocmask(SIG_UNBLOCK, &one, NULL);
+    return 128 + number;
+}
+
+// A private daemon needs someone to end it, so here the program runs as our child.
+static int run_as_child(char **argv, const tw_daemon *daemon, const char *libraries)
+{
+    sigset_t signals, usual_mask;
+    sigfillset(&signals);
+    // The shell learns that the job has stopped by our stopping too.
+    sigdelset(&signals, SIGTSTP);
+    sigdelset(&signals, SIGTTIN);
+    sigdelset(&signals, SIGTTOU);
+    sigprocmask(SIG_BLOCK, &signals, &usual_mask);
+    void (*usual_action)(int) = signal(SIGCHLD, SIG_DFL);
+
+    pid_t program = tw_fork_tied(SIGKILL);
+    if (!program) {
+        signal(SIGCHLD, usual_action);
+        sigprocmask(SIG_SETMASK, &usual_mask, NULL);
+        become_program(argv, daemon, libraries);
+    }
+    if (program < 0)
+        tw_log("cannot start a process: %s", strerror(errno));
+    int status = program < 0 ? W_EXITCODE(EXIT_OUR_FAULT, 0) : attend(program, &signals);
+    tw_daemon_leave(daemon);
+    return end_like(status);
+}
+
+int tw_verb_run(int argc, char **argv)
+{
+    tw_daemon daemon = {0};
+    const tw_option options[] = {
+        {"server", &daemon.url, false}, {"backend", &daemon.backend_name, false}, {0}};
+    int program = tw_options_parse(argc, argv, options, true, usage);
+    if (program == argc) {
+        tw_log("name the program to run; try --help");
+        return TW_EXIT_USAGE;
+    }
+    tw_error error;
+    char libraries[PATH_MAX];
+    if (!find_libraries(libraries, &error) || !tw_daemon_find(&daemon, true, &error))
+        return tw_failed(&error) == TW_EXIT_USAGE ? TW_EXIT_USAGE : EXIT_OUR_FAULT;
+    if (!daemon.child)
+        become_program(argv + program, &daemon, libraries);
+    return run_as_child(argv + program, &daemon, libraries);
+}

@@ -1,0 +1,79 @@
+// A context is a window of addresses and a worker. Its structure is never freed, so a thread may keep a
+// destroyed one current and get an error.
+#ifndef TW_CLIENT_LIBCUDA_CONTEXT_H
+#define TW_CLIENT_LIBCUDA_CONTEXT_H
+
+#include "client_libcuda/callback.h"
+#include "client_libcuda/link.h"
+#include "client_libcuda/memory.h"
+#include "client_libcuda/staging.h"
+#include "client_libcuda/stream.h"
+
+typedef void tw_destructor(CUcontext context, void *key, void *value);
+
+// What a CUDA runtime keeps in a context. Entries are reused but never removed, so reading needs no lock.
+typedef struct tw_stored {
+    struct tw_stored *next;
+    void *_Atomic key; // NULL in an unused entry
+    void *_Atomic value;
+    tw_destructor *destroy;
+} tw_stored;
+
+enum {
+    TW_LIMIT_COUNT = CU_LIMIT_PERSISTING_L2_CACHE_SIZE + 1
+};
+
+struct CUctx_st {
+    CUdevice device;
+    _Atomic bool active;     // it has a worker
+    _Atomic unsigned users;  // calls in progress
+    _Atomic uint64_t window; // 0 without a worker
+    uint64_t serial;         // new with each worker
+    unsigned retained;       // of a primary context
+    tw_stored *_Atomic storage;
+
+    _Atomic unsigned flags;
+    _Atomic CUfunc_cache cache_config;
+    _Atomic size_t limits[TW_LIMIT_COUNT]; // 0 for the default
+
+    tw_link link;
+    tw_memory memory;
+    tw_staging staging;
+    tw_callbacks callbacks;
+    tw_handle_list handles;
+    LIST_HEAD(, CUmod_st) modules;
+
+    struct CUstream_st legacy_stream;
+    // Command numbers.
+    _Atomic uint64_t last_work;
+    _Atomic uint64_t last_blocking_work; // in a stream that the legacy stream waits for
+};
+
+void tw_contexts_prepare(void);
+void tw_contexts_abandon(void);
+
+// Checks a handle. NULL stands for the calling thread's current context.
+CUresult tw_context_resolve(CUcontext *context);
+// A device's primary context, active or not.
+CUcontext tw_primary_context(CUdevice device);
+// The current context if it is on this device, or else the primary one, which this activates.
+CUresult tw_context_on(CUdevice device, CUcontext *context);
+// The context whose window holds the address, or NULL.
+CUcontext tw_context_around(uint64_t address);
+
+// Keeps a context's worker from being closed. Fails when it has none, or has a fault.
+CUresult tw_enter(CUcontext wanted, CUcontext *entered);
+void tw_leave(CUcontext *entered);
+
+// Declares `context` and enters it until the end of the block, or returns the error.
+#define TW_ENTERED __attribute__((cleanup(tw_leave)))
+#define TW_ENTER(context, wanted)        \
+    CUcontext context TW_ENTERED = NULL; \
+    TW_TRY(tw_enter(wanted, &context))
+
+// The same for a stream's context. A default stream's handle is replaced by the real stream.
+#define TW_ENTER_STREAM(context, stream) \
+    CUcontext context TW_ENTERED = NULL; \
+    TW_TRY(tw_enter_stream(&(stream), &context))
+
+#endif

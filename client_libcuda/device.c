@@ -1,0 +1,167 @@
+#include "client_libcuda/device.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client_libcuda/driver.h"
+
+enum {
+    // Runtimes refuse to start when one attribute fails, so there is room for those of later toolkits.
+    ATTRIBUTE_LIMIT = 256,
+    NOMINAL_CLOCK_KHZ = 1000000,
+};
+
+// What is not named here is 0: a feature that we lack, or a figure that Vulkan and OpenCL do not give.
+static const int fixed_attributes[ATTRIBUTE_LIMIT] = {
+    [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = TW_MAX_BLOCK_THREADS,
+    [CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X] = TW_MAX_BLOCK_THREADS,
+    [CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y] = TW_MAX_BLOCK_THREADS,
+    [CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z] = TW_MAX_BLOCK_Z,
+    [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X] = TW_MAX_GRID_X,
+    [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y] = TW_MAX_GRID_YZ,
+    [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z] = TW_MAX_GRID_YZ,
+    [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK] = TW_MAX_STATIC_SHARED,
+    [CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY] = TW_MAX_CONSTANT_BYTES,
+    [CU_DEVICE_ATTRIBUTE_WARP_SIZE] = TW_WARP_LANES,
+    [CU_DEVICE_ATTRIBUTE_MAX_PITCH] = INT32_MAX,
+    [CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK] = TW_PROCESSOR_REGISTERS,
+    [CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT] = TW_ALLOCATION_ALIGNMENT,
+    [CU_DEVICE_ATTRIBUTE_SURFACE_ALIGNMENT] = TW_ALLOCATION_ALIGNMENT,
+    [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR] = TW_PROCESSOR_THREADS,
+    [CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING] = 1,
+    [CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT] = 32,
+    [CU_DEVICE_ATTRIBUTE_GLOBAL_L1_CACHE_SUPPORTED] = 1,
+    [CU_DEVICE_ATTRIBUTE_LOCAL_L1_CACHE_SUPPORTED] = 1,
+    [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR] = TW_PROCESSOR_SHARED,
+    [CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR] = TW_PROCESSOR_REGISTERS,
+    [CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO] = 2,
+    [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN] = TW_MAX_SHARED,
+    [CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR] = TW_PROCESSOR_BLOCKS,
+    [CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK] = TW_RESERVED_SHARED,
+    [CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT] = 1,
+    [CU_DEVICE_ATTRIBUTE_NUMA_ID] = -1,
+    [CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID] = -1,
+};
+
+static int attribute_of(const Tw__Device *device, CUdevice_attribute attribute)
+{
+    switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
+        return device->clock_khz ? (int)device->clock_khz : NOMINAL_CLOCK_KHZ;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+        return (int)device->compute_units;
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED:
+        return device->is_integrated;
+    case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
+        return device->maps_host_memory;
+    case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID:
+        return (int)device->pci_domain;
+    case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
+        return (int)device->pci_bus;
+    case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID:
+        return (int)device->pci_device;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
+        return (int)tw_driver.capability / 10;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
+        return (int)tw_driver.capability % 10;
+    default:
+        return fixed_attributes[attribute];
+    }
+}
+
+TW_CALL(cuDeviceGetAttribute, int *value, CUdevice_attribute attribute, CUdevice device)
+{
+    TW_TRY(tw_device_ready(device));
+    TW_REQUIRE(value && attribute && (unsigned)attribute < ATTRIBUTE_LIMIT);
+    *value = attribute_of(tw_driver.devices[device], attribute);
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuDeviceComputeCapability, int *major, int *minor, CUdevice device)
+{
+    TW_TRY(cuDeviceGetAttribute(major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device));
+    return cuDeviceGetAttribute(minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+}
+
+TW_CALL(cuDeviceGetCount, int *count)
+{
+    TW_TRY(tw_ready());
+    TW_REQUIRE(count);
+    *count = tw_driver.device_count;
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuDeviceGet, CUdevice *device, int ordinal)
+{
+    TW_TRY(tw_device_ready(ordinal));
+    TW_REQUIRE(device);
+    *device = ordinal;
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuDeviceGetName, char *name, int size, CUdevice device)
+{
+    TW_TRY(tw_device_ready(device));
+    TW_REQUIRE(name && size > 0);
+    snprintf(name, (size_t)size, "%s", tw_driver.devices[device]->name);
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuDeviceGetUuid_v2, CUuuid *uuid, CUdevice device)
+{
+    TW_TRY(tw_device_ready(device));
+    TW_REQUIRE(uuid);
+    memcpy(uuid, tw_driver.devices[device]->uuid.data, sizeof *uuid);
+    return CUDA_SUCCESS;
+}
+TW_ALIAS(cuDeviceGetUuid, cuDeviceGetUuid_v2);
+
+TW_CALL(cuDeviceTotalMem_v2, size_t *bytes, CUdevice device)
+{
+    TW_TRY(tw_device_ready(device));
+    TW_REQUIRE(bytes);
+    *bytes = tw_driver.devices[device]->memory_bytes;
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuDeviceGetPCIBusId, char *text, int size, CUdevice device)
+{
+    TW_TRY(tw_device_ready(device));
+    TW_REQUIRE(text && size > 0);
+    const Tw__Device *info = tw_driver.devices[device];
+    snprintf(text, (size_t)size, "%04X:%02X:%02X.0", info->pci_domain, info->pci_bus, info->pci_device);
+    return CUDA_SUCCESS;
+}
+
+// Takes [domain:]bus:device[.function].
+TW_CALL(cuDeviceGetByPCIBusId, CUdevice *device, const char *text)
+{
+    TW_TRY(tw_ready());
+    TW_REQUIRE(device && text);
+    char *end;
+    unsigned long domain = 0, bus = strtoul(text, &end, 16);
+    TW_REQUIRE(*end == ':');
+    unsigned long slot = strtoul(end + 1, &end, 16);
+    if (*end == ':') {
+        domain = bus;
+        bus = slot;
+        slot = strtoul(end + 1, &end, 16);
+    }
+    for (int i = 0; i < tw_driver.device_count; i++) {
+        const Tw__Device *info = tw_driver.devices[i];
+        if (info->pci_domain == domain && info->pci_bus == bus && info->pci_device == slot)
+            return cuDeviceGet(device, i);
+    }
+    return CUDA_ERROR_INVALID_DEVICE;
+}
+
+// Copies between devices work, but no kernel can reach another context's memory.
+TW_CALL(cuDeviceCanAccessPeer, int *can, CUdevice device, CUdevice peer)
+{
+    TW_TRY(tw_device_ready(device));
+    TW_TRY(tw_device_ready(peer));
+    TW_REQUIRE(can);
+    *can = 0;
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,19 @@
+// What we say about a device. Its limits are those of capability 8.0, whatever the hardware.
+#ifndef TW_CLIENT_LIBCUDA_DEVICE_H
+#define TW_CLIENT_LIBCUDA_DEVICE_H
+
+#include "translate/abi.h"
+
+enum {
+    TW_MAX_BLOCK_Z = 64,
+    TW_MAX_GRID_X = INT32_MAX,
+    TW_MAX_GRID_YZ = 65535,
+    TW_PROCESSOR_THREADS = 2048,
+    TW_PROCESSOR_BLOCKS = 32,
+    TW_PROCESSOR_REGISTERS = 64 << 10,
+    TW_RESERVED_SHARED = 1 << 10, // for each block
+    TW_PROCESSOR_SHARED = TW_MAX_SHARED + TW_RESERVED_SHARED,
+    TW_ALLOCATION_ALIGNMENT = 512,
+};
+
+#endif

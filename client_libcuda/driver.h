@@ -1,0 +1,36 @@
+// What cuInit learns: the settings and the visible devices. None of it changes afterwards.
+#ifndef TW_CLIENT_LIBCUDA_DRIVER_H
+#define TW_CLIENT_LIBCUDA_DRIVER_H
+
+#include <pthread.h>
+
+#include "client_libcuda/call.h"
+#include "proto/frame.h"
+
+enum {
+    TW_MAX_VISIBLE_DEVICES = 64
+};
+
+typedef struct tw_driver_state {
+    const char *server;
+    uint32_t capability; // 80 for 8.0
+    bool launch_blocking;
+    int device_count;
+    const Tw__Device *devices[TW_MAX_VISIBLE_DEVICES];
+} tw_driver_state;
+
+extern tw_driver_state tw_driver;
+
+// Success once cuInit has succeeded, except in a forked child.
+CUresult tw_ready(void);
+// The same, for a device ordinal that must exist.
+CUresult tw_device_ready(CUdevice device);
+// Needs no cuInit.
+int tw_driver_version(void);
+
+// Logs the error and gives its CUresult.
+CUresult tw_report(const tw_error *error);
+// Starts a thread that takes none of the program's signals.
+bool tw_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+#endif

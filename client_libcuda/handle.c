@@ -1,0 +1,89 @@
+#include "client_libcuda/handle.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client_libcuda/context.h"
+
+enum {
+    FIRST_TAG = 0x74770001,
+    // Catches NULL, and small numbers such as those of the default streams.
+    LOWEST_ADDRESS = 4096,
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static tw_handle_list unused[TW_KIND_COUNT];
+static uint32_t made[TW_KIND_COUNT];
+
+static tw_handle *reuse_or_make(tw_kind kind, size_t size)
+{
+    tw_handle *handle = TAILQ_FIRST(&unused[kind]);
+    if (handle) {
+        TAILQ_REMOVE(&unused[kind], handle, link);
+        memset(handle + 1, 0, size - sizeof *handle);
+        return handle;
+    }
+    if (!made[kind])
+        TAILQ_INIT(&unused[kind]);
+    handle = made[kind] < TW_MAX_ID ? calloc(1, size) : NULL;
+    if (handle)
+        handle->id = made[kind]++;
+    return handle;
+}
+
+void *tw_handle_new(tw_kind kind, size_t size, CUcontext context)
+{
+    pthread_mutex_lock(&lock);
+    tw_handle *handle = reuse_or_make(kind, size);
+    if (handle) {
+        handle->context = context;
+        handle->tag = FIRST_TAG + kind;
+        if (context)
+            TAILQ_INSERT_TAIL(&context->handles, handle, link);
+    }
+    pthread_mutex_unlock(&lock);
+    return handle;
+}
+
+static void retire(tw_handle *handle)
+{
+    uint32_t tag = atomic_exchange(&handle->tag, 0);
+    if (!tag)
+        return;
+    if (handle->context)
+        TAILQ_REMOVE(&handle->context->handles, handle, link);
+    TAILQ_INSERT_TAIL(&unused[tag - FIRST_TAG], handle, link);
+}
+
+void tw_handle_free(void *object)
+{
+    pthread_mutex_lock(&lock);
+    retire(object);
+    pthread_mutex_unlock(&lock);
+}
+
+bool tw_handle_is(const void *object, tw_kind kind)
+{
+    const tw_handle *handle = object;
+    return (uintptr_t)handle >= LOWEST_ADDRESS && handle->tag == FIRST_TAG + kind;
+}
+
+CUresult tw_handle_check(const void *object, tw_kind kind)
+{
+    TW_TRY(tw_ready());
+    return tw_handle_is(object, kind) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+void tw_handles_drop(CUcontext context)
+{
+    pthread_mutex_lock(&lock);
+    while (!TAILQ_EMPTY(&context->handles))
+        retire(TAILQ_FIRST(&context->handles));
+    pthread_mutex_unlock(&lock);
+}
+
+uint64_t tw_unique_number(void)
+{
+    static _Atomic uint64_t last;
+    return ++last;
+}

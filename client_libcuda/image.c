@@ -1,0 +1,90 @@
+#include "client_libcuda/image.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// What nvcc puts around each fatbin of a program.
+typedef struct wrapper {
+    uint32_t magic;
+    uint32_t version;
+    const uint8_t *fatbin;
+    const uint8_t *const *unlinked; // in version 2: the fatbins before linking, and then NULL
+} wrapper;
+
+static bool is_wrapper(tw_span data)
+{
+    // A file cannot hold one, since it consists of pointers.
+    return data.size == TW_UNKNOWN_SIZE && !strncmp((const char *)data.bytes, "\xb1\x43\x62\x46", 4);
+}
+
+static bool read_units(tw_image *image, const uint8_t *const *starts, size_t count, size_t size,
+                       tw_error *error)
+{
+    image->units = calloc(count, sizeof *image->units);
+    if (!image->units)
+        return tw_fail(error, TW_OUT_OF_MEMORY, "out of memory");
+    for (size_t i = 0; i < count; i++) {
+        // A unit without PTX may be one that no kernel needs. If it is needed, linking names what is missing.
+        if (tw_image_choose((tw_span){starts[i], size}, tw_driver.capability, &image->units[image->count],
+                            error))
+            image->count++;
+        else if (error->status != TW_NO_BINARY)
+            return false;
+    }
+    return image->count;
+}
+
+bool tw_image_read(tw_image *image, tw_span data, tw_error *error)
+{
+    if (!is_wrapper(data))
+        return read_units(image, &data.bytes, 1, data.size, error);
+    wrapper outer;
+    memcpy(&outer, data.bytes, sizeof outer);
+    if (!outer.fatbin)
+        return tw_fail(error, TW_INVALID_IMAGE, "the fatbin wrapper is empty");
+    image->from_nvcc = true;
+    size_t count = 0;
+    while (outer.version == 2 && outer.unlinked && outer.unlinked[count])
+        count++;
+    return read_units(image, count ? outer.unlinked : &outer.fatbin, count ? count : 1, data.size, error);
+}
+
+bool tw_image_keep(tw_image *image, tw_error *error)
+{
+    size_t size = 1;
+    for (size_t i = 0; i < image->count; i++)
+        size += image->units[i].data.size;
+    uint8_t *next = image->copy = malloc(size);
+    for (size_t i = 0; next && i < image->count; i++) {
+        tw_span *data = &image->units[i].data;
+        data->bytes = memcpy(next, data->bytes, data->size);
+        next += data->size;
+    }
+    return next || tw_fail(error, TW_OUT_OF_MEMORY, "out of memory");
+}
+
+void tw_image_free(tw_image *image)
+{
+    free(image->units);
+    free(image->copy);
+    *image = (tw_image){0};
+}
+
+static CUresult send_unit(const tw_code *unit, tw_link *link)
+{
+    for (size_t at = 0; at < unit->data.size; at += TW_MAX_BULK)
+        TW_TRY(tw_link_send(link, &(Tw__Command)TW_COMMAND(CODE_BYTES, .code_bytes = &tw_nothing),
+                            unit->data.bytes + at, TW_MIN(unit->data.size - at, TW_MAX_BULK), NULL));
+    Tw__Code code = TW_MESSAGE(code, .packing = unit->packing, .unpacked_size = unit->unpacked_size,
+                               .is_cubin = unit->is_cubin);
+    return tw_link_send(link, &(Tw__Command)TW_COMMAND(CODE, .code = &code), NULL, 0, NULL);
+}
+
+Tw__Reply *tw_image_load(const tw_image *image, tw_link *link, uint32_t program, tw_error *error)
+{
+    // Sending fails only with a fault of the link, which the call then reports.
+    for (size_t i = 0; i < image->count && !send_unit(&image->units[i], link);)
+        i++;
+    Tw__Load load = TW_MESSAGE(load, .program = program, .check = !image->from_nvcc);
+    return tw_link_call(link, (tw_request){.command = TW_COMMAND(LOAD, .load = &load)}, error);
+}

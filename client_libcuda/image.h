@@ -1,0 +1,25 @@
+// The code that a program gave us, reduced to the parts that a worker needs.
+#ifndef TW_CLIENT_LIBCUDA_IMAGE_H
+#define TW_CLIENT_LIBCUDA_IMAGE_H
+
+#include "client_libcuda/link.h"
+#include "common/fatbin.h"
+
+// All zeros is empty.
+typedef struct tw_image {
+    tw_code *units; // one, or one for each translation unit of relocatable code
+    size_t count;
+    void *copy;     // what the units point into, if it is ours
+    bool from_nvcc; // part of a program, and so not worth checking before use
+} tw_image;
+
+// Points into `data`, whose size may be TW_UNKNOWN_SIZE.
+bool tw_image_read(tw_image *image, tw_span data, tw_error *error);
+// Makes the image independent of that data.
+bool tw_image_keep(tw_image *image, tw_error *error);
+void tw_image_free(tw_image *image);
+
+// Gives the reply to the load. Only one thread at a time may do this on one link.
+Tw__Reply *tw_image_load(const tw_image *image, tw_link *link, uint32_t program, tw_error *error);
+
+#endif

@@ -1,0 +1,118 @@
+#include "client_libcuda/launch.h"
+
+#include <string.h>
+
+#include "client_libcuda/context.h"
+#include "client_libcuda/device.h"
+#include "client_libcuda/module.h"
+#include "proto/socket.h"
+
+static CUresult check_attribute(const CUlaunchAttribute *attribute)
+{
+    const CUlaunchAttributeValue *value = &attribute->value;
+    switch (attribute->id) {
+    case CU_LAUNCH_ATTRIBUTE_COOPERATIVE:
+        return value->cooperative ? tw_unsupported("a cooperative launch") : CUDA_SUCCESS;
+    case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
+        return (value->clusterDim.x | value->clusterDim.y | value->clusterDim.z) > 1
+                   ? CUDA_ERROR_INVALID_CLUSTER_SIZE
+                   : CUDA_SUCCESS;
+    // Hints and permissions, which change no result.
+    case CU_LAUNCH_ATTRIBUTE_IGNORE:
+    case CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW:
+    case CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE:
+    case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
+    case CU_LAUNCH_ATTRIBUTE_PRIORITY:
+    case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP:
+    case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN:
+    case CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:
+        return CUDA_SUCCESS;
+    default:
+        return tw_unsupported("an attribute of cuLaunchKernelEx");
+    }
+}
+
+static bool is_within(unsigned size, unsigned largest)
+{
+    return size && size <= largest;
+}
+
+static CUresult check_config(const CUlaunchConfig *config, CUfunction function)
+{
+    const Tw__Kernel *info = function->info;
+    unsigned x = config->blockDimX, y = config->blockDimY, z = config->blockDimZ;
+    TW_REQUIRE(is_within(config->gridDimX, TW_MAX_GRID_X) && is_within(config->gridDimY, TW_MAX_GRID_YZ) &&
+               is_within(config->gridDimZ, TW_MAX_GRID_YZ));
+    TW_REQUIRE(is_within(x, TW_MAX_BLOCK_THREADS) && is_within(y, TW_MAX_BLOCK_THREADS) &&
+               is_within(z, TW_MAX_BLOCK_Z) && x * y * z <= info->max_threads);
+    TW_REQUIRE(!info->required_x ||
+               (x == info->required_x && y == info->required_y && z == info->required_z));
+    TW_REQUIRE(config->sharedMemBytes <= (unsigned)function->tuning.max_dynamic_shared);
+    TW_REQUIRE(config->attrs || !config->numAttrs);
+    for (unsigned i = 0; i < config->numAttrs; i++)
+        TW_TRY(check_attribute(&config->attrs[i]));
+    return CUDA_SUCCESS;
+}
+
+static CUresult gather_buffer(void **extra, uint8_t *bytes, size_t needed)
+{
+    const void *buffer = NULL;
+    const size_t *size = NULL;
+    for (; extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
+        TW_REQUIRE(extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER || extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE);
+        if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER)
+            buffer = extra[1];
+        else
+            size = extra[1];
+    }
+    if (!needed)
+        return CUDA_SUCCESS;
+    TW_REQUIRE(buffer && size);
+    memcpy(bytes, buffer, TW_MIN(*size, needed));
+    return CUDA_SUCCESS;
+}
+
+static CUresult gather(const Tw__Kernel *info, void **parameters, void **extra, uint8_t *bytes)
+{
+    // Padding would otherwise carry whatever was on the stack to the worker.
+    memset(bytes, 0, info->parameter_bytes);
+    if (extra)
+        return parameters ? CUDA_ERROR_INVALID_VALUE : gather_buffer(extra, bytes, info->parameter_bytes);
+    for (size_t i = 0; i < info->n_offsets; i++) {
+        TW_REQUIRE(parameters && parameters[i]);
+        memcpy(bytes + info->offsets[i], parameters[i], info->sizes[i]);
+    }
+    return CUDA_SUCCESS;
+}
+
+// A kernel's first launch waits for its translation, so that a failure is that launch's own error and does
+// not spoil the context.
+static CUresult prepare(CUcontext context, CUfunction function, Tw__Launch *launch)
+{
+    tw_error error;
+    Tw__Reply *reply =
+        tw_link_call(&context->link, (tw_request){.command = TW_COMMAND(PREPARE, .prepare = launch)}, &error);
+    if (!reply)
+        return tw_report(&error);
+    tw_reply_free(reply);
+    function->prepared = true;
+    return CUDA_SUCCESS;
+}
+
+CUresult tw_launch(const CUlaunchConfig *config, CUstream stream, CUfunction function, void **parameters,
+                   void **extra)
+{
+    TW_ENTER_STREAM(context, stream);
+    TW_TRY(tw_function_in(context, &function));
+    TW_TRY(check_config(config, function));
+    uint8_t bytes[TW_MAX_PARAMETER_BYTES];
+    TW_TRY(gather(function->info, parameters, extra, bytes));
+    Tw__Launch launch =
+        TW_MESSAGE(launch, function->handle.id, config->gridDimX, config->gridDimY, config->gridDimZ,
+                   config->blockDimX, config->blockDimY, config->blockDimZ, config->sharedMemBytes);
+    if (!function->prepared)
+        TW_TRY(prepare(context, function, &launch));
+    TW_TRY(tw_submit(stream, &(Tw__Command)TW_COMMAND(LAUNCH, .launch = &launch), bytes,
+                     function->info->parameter_bytes, NULL));
+    return tw_driver.launch_blocking ? tw_stream_finish(stream) : CUDA_SUCCESS;
+}

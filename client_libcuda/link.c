@@ -1,0 +1,207 @@
+#include "client_libcuda/link.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "proto/greeting.h"
+
+enum {
+    // A dead worker wakes nobody, so sleepers look for themselves this often.
+    CHECK_INTERVAL = 20 * TW_MILLISECOND
+};
+
+Tw__Nothing tw_nothing = TW__NOTHING__INIT;
+
+bool tw_link_open(tw_link *link, const Tw__Device *device, uint64_t window, tw_error *error)
+{
+    tw_opened opened;
+    if (!tw_server_open(tw_driver.server, device->id, window, &opened, error))
+        return false;
+    *link = (tw_link){.socket = opened.socket,
+                      .ring = {.shared = tw_memory_map(opened.memory, TW_SHARED_BYTES, NULL, error),
+                               .doorbell = opened.doorbell},
+                      .spin = tw_spin_for(device->is_cpu),
+                      .staging = opened.staging,
+                      .send_lock = PTHREAD_MUTEX_INITIALIZER,
+                      .call_lock = PTHREAD_MUTEX_INITIALIZER,
+                      .collect_lock = PTHREAD_MUTEX_INITIALIZER};
+    close(opened.memory);
+    if (!link->ring.shared)
+        tw_link_abandon(link);
+    return link->ring.shared;
+}
+
+// Only the first fault counts, and only it is told.
+static CUresult set_fault(tw_link *link, CUresult fault, const char *message)
+{
+    CUresult earlier = CUDA_SUCCESS;
+    if (!atomic_compare_exchange_strong(&link->fault, &earlier, fault))
+        return earlier;
+    if (message)
+        tw_log("%s", message);
+    return fault;
+}
+
+void tw_link_break(tw_link *link)
+{
+    set_fault(link, CUDA_ERROR_CONTEXT_IS_DESTROYED, NULL);
+    shutdown(link->socket, SHUT_RDWR);
+}
+
+void tw_link_abandon(tw_link *link)
+{
+    tw_close_all(&link->socket, 1);
+    tw_close_all(&link->ring.doorbell, 1);
+}
+
+void tw_link_close(tw_link *link)
+{
+    tw_link_abandon(link);
+    munmap(link->ring.shared, TW_SHARED_BYTES);
+}
+
+static CUresult lose_worker(tw_link *link)
+{
+    if (link->ring.shared->last_words == TW_ILLEGAL_ADDRESS)
+        return set_fault(link, CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel accessed an illegal address");
+    char message[512];
+    snprintf(message, sizeof message, "lost the worker at %s; this context is unusable", tw_driver.server);
+    return set_fault(link, CUDA_ERROR_LAUNCH_FAILED, message);
+}
+
+static CUresult check_alive(tw_link *link)
+{
+    uint64_t now = tw_now();
+    if (now >= link->next_check) {
+        link->next_check = now + CHECK_INTERVAL;
+        if (tw_socket_hung_up(link->socket))
+            return lose_worker(link);
+    }
+    return link->fault;
+}
+
+// One turn of a wait for the worker to move `counter` away from `seen`.
+static CUresult pause_for(tw_link *link, tw_spin *spin, const _Atomic uint64_t *counter, uint64_t seen)
+{
+    if (tw_spin_on(spin))
+        return CUDA_SUCCESS;
+    tw_ring_await_worker(&link->ring, counter, seen, CHECK_INTERVAL);
+    return check_alive(link);
+}
+
+static CUresult put(tw_link *link, const Tw__Command *command, const void *bulk, size_t size)
+{
+    TW_TRY(link->fault);
+    for (tw_spin spin = link->spin; !tw_ring_put(&link->ring, command, bulk, size);)
+        TW_TRY(pause_for(link, &spin, &link->ring.shared->taken, link->ring.limit - TW_RING_BYTES));
+    return CUDA_SUCCESS;
+}
+
+CUresult tw_link_send(tw_link *link, const Tw__Command *command, const void *bulk, size_t size,
+                      uint64_t *number)
+{
+    pthread_mutex_lock(&link->send_lock);
+    CUresult result = put(link, command, bulk, size);
+    uint64_t sent = link->sent + !result;
+    atomic_store_explicit(&link->sent, sent, memory_order_release);
+    pthread_mutex_unlock(&link->send_lock);
+    if (number)
+        *number = sent;
+    return result;
+}
+
+// NULL only when the link has a fault.
+static Tw__Reply *exchange(tw_link *link, tw_request *request)
+{
+    request->command.wants_reply = true;
+    Tw__Reply *reply = NULL;
+    pthread_mutex_lock(&link->call_lock);
+    if ((!request->descriptor || tw_socket_send(link->socket, "", 1, request->descriptor, 1)) &&
+        !tw_link_send(link, &request->command, request->name, request->name ? strlen(request->name) : 0,
+                      NULL))
+        reply = tw_reply_receive(link->socket, NULL, 0);
+    if (!reply)
+        lose_worker(link);
+    pthread_mutex_unlock(&link->call_lock);
+    return reply;
+}
+
+Tw__Reply *tw_link_call(tw_link *link, tw_request request, tw_error *error)
+{
+    if (request.name && strnlen(request.name, TW_MAX_BULK + 1) > TW_MAX_BULK) {
+        tw_error_set(error, TW_INVALID_VALUE, "a name has more than %d bytes", TW_MAX_BULK);
+        return NULL;
+    }
+    Tw__Reply *reply = exchange(link, &request);
+    if (reply && !reply->status)
+        return reply;
+    tw_error_set(error, (tw_status)(reply ? reply->status : link->fault), "%s",
+                 reply ? reply->message : "the context is unusable");
+    tw_reply_free(reply);
+    return NULL;
+}
+
+static void print(ProtobufCBinaryData text, FILE *file)
+{
+    if (!text.len)
+        return;
+    fwrite(text.data, 1, text.len, file);
+    fflush(file);
+}
+
+static void fetch_news(tw_link *link)
+{
+    uint32_t notices = link->ring.shared->notices;
+    if (notices == link->noticed)
+        return;
+    Tw__Reply *reply = exchange(link, &(tw_request){.command = TW_COMMAND(COLLECT, .collect = &tw_nothing)});
+    if (reply) {
+        print(reply->out, stdout);
+        print(reply->err, stderr);
+        // A failed assertion has just spoken for itself.
+        if (reply->status)
+            set_fault(link, (CUresult)reply->status, reply->err.len ? NULL : reply->message);
+    }
+    tw_reply_free(reply);
+    link->noticed = notices;
+}
+
+static CUresult collect(tw_link *link)
+{
+    if (link->ring.shared->notices != link->noticed) {
+        pthread_mutex_lock(&link->collect_lock);
+        fetch_news(link);
+        pthread_mutex_unlock(&link->collect_lock);
+    }
+    return link->fault;
+}
+
+CUresult tw_link_query(tw_link *link, uint64_t number)
+{
+    if (link->ring.shared->done >= number)
+        return collect(link);
+    TW_TRY(check_alive(link));
+    return CUDA_ERROR_NOT_READY;
+}
+
+CUresult tw_link_wait_until(tw_link *link, uint64_t number, uint64_t deadline)
+{
+    const _Atomic uint64_t *counter = &link->ring.shared->done;
+    tw_spin spin = link->spin;
+    for (uint64_t done; (done = *counter) < number;) {
+        if (deadline != UINT64_MAX && tw_now() >= deadline)
+            return CUDA_ERROR_NOT_READY;
+        TW_TRY(pause_for(link, &spin, counter, done));
+    }
+    return collect(link);
+}
+
+CUresult tw_link_wait(tw_link *link, uint64_t number)
+{
+    return tw_link_wait_until(link, number, UINT64_MAX);
+}

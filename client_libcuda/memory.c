@@ -1,0 +1,284 @@
+#include "client_libcuda/memory.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "client_libcuda/context.h"
+#include "client_libcuda/device.h"
+#include "proto/socket.h"
+
+enum {
+    SEGMENT_UNIT = 2 << 20,
+    // Segments that several allocations share grow with the program's appetite, between these sizes.
+    SMALLEST_SHARED_SEGMENT = 8 << 20,
+    LARGEST_SHARED_SEGMENT = 64 << 20,
+    // Empty segments are kept up to this, since getting one from a driver takes hundreds of microseconds.
+    MAX_IDLE_BYTES = 256 << 20,
+};
+
+uint64_t tw_reserve(uint64_t at, uint64_t size)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0);
+    void *pages = mmap((void *)at, size, PROT_NONE, flags, -1, 0);
+    return pages == MAP_FAILED ? 0 : (uint64_t)pages;
+}
+
+tw_range tw_locate(uint64_t pointer)
+{
+    tw_range range = {.place = TW_PAGEABLE, .context = tw_context_around(pointer)};
+    if (!range.context)
+        return range;
+    tw_memory *memory = &range.context->memory;
+    range.place = TW_NOWHERE;
+    pthread_mutex_lock(&memory->lock);
+    for (tw_place place = 0; place < TW_PAGEABLE && range.place == TW_NOWHERE; place++) {
+        const tw_block *block = tw_heap_find(&memory->supplies[place].heap, pointer);
+        if (block && pointer - block->start < block->requested)
+            range =
+                (tw_range){place, range.context, block->start, block->requested, block->serial, block->flags};
+    }
+    pthread_mutex_unlock(&memory->lock);
+    return range;
+}
+
+static void release_segment(CUcontext context, tw_handle *segment)
+{
+    // A failure is the context's fault, which later calls report.
+    (void)tw_link_send(&context->link, &(Tw__Command)TW_COMMAND(RELEASE, .release = segment->id), NULL, 0,
+                       NULL);
+    tw_handle_free(segment);
+}
+
+static void release_range(CUcontext context, tw_place place, tw_block *range)
+{
+    tw_supply *supply = &context->memory.supplies[place];
+    supply->reserved -= range->size;
+    supply->idle -= range->size;
+    if (place == TW_PINNED)
+        tw_reserve(range->start, range->size);
+    release_segment(context, range->segment);
+    tw_heap_remove(range);
+}
+
+// `pages` is the descriptor of pinned memory, or NULL for device memory.
+static tw_block *ask_for_segment(CUcontext context, tw_supply *supply, uint64_t size, int *pages,
+                                 tw_error *error)
+{
+    tw_error_set(error, TW_OUT_OF_MEMORY, "out of memory");
+    tw_handle *segment = tw_handle_new(TW_SEGMENT, sizeof *segment, context);
+    if (!segment)
+        return NULL;
+    Tw__Allocate allocate =
+        TW_MESSAGE(allocate, .segment = segment->id, .size = size, .pinned = pages != NULL);
+    Tw__Reply *reply =
+        tw_link_call(&context->link,
+                     (tw_request){TW_COMMAND(ALLOCATE, .allocate = &allocate), .descriptor = pages}, error);
+    if (!reply) {
+        tw_handle_free(segment);
+        return NULL;
+    }
+    uint64_t pointer = reply->pointer;
+    tw_reply_free(reply);
+
+    // Mapping at an address outside the window would replace some of the program's own memory.
+    bool placed = tw_context_around(pointer) == context && tw_context_around(pointer + size - 1) == context &&
+                  (!pages || tw_memory_map(*pages, size, (void *)pointer, error));
+    tw_block *range = placed ? tw_heap_add(&supply->heap, pointer, size, segment) : NULL;
+    if (!range) {
+        release_segment(context, segment);
+        return NULL;
+    }
+    supply->reserved += size;
+    supply->idle += size;
+    return range;
+}
+
+static tw_block *add_segment(CUcontext context, tw_place place, uint64_t size, tw_error *error)
+{
+    tw_supply *supply = &context->memory.supplies[place];
+    if (place == TW_ON_DEVICE)
+        return ask_for_segment(context, supply, size, NULL, error);
+    int pages = tw_memory_create("telewarp-pinned", size);
+    if (pages < 0) {
+        tw_error_set(error, TW_OUT_OF_MEMORY, "cannot make pinned memory: %s", strerror(errno));
+        return NULL;
+    }
+    tw_block *range = ask_for_segment(context, supply, size, &pages, error);
+    close(pages);
+    return range;
+}
+
+static tw_block *grow(CUcontext context, tw_place place, uint64_t size, tw_error *error)
+{
+    tw_supply *supply = &context->memory.supplies[place];
+    uint64_t least = tw_align_up(size, SEGMENT_UNIT);
+    uint64_t shared = TW_MIN(TW_MAX(supply->reserved, SMALLEST_SHARED_SEGMENT), LARGEST_SHARED_SEGMENT);
+    uint64_t wanted = size <= shared / 2 ? shared : least;
+    tw_block *range = add_segment(context, place, wanted, error);
+    if (range || error->status != TW_OUT_OF_MEMORY || (wanted == least && !supply->idle))
+        return range;
+    while ((range = tw_heap_idle_range(&supply->heap)))
+        release_range(context, place, range);
+    return add_segment(context, place, least, error);
+}
+
+static CUresult take(CUcontext context, tw_place place, uint64_t requested, unsigned flags, uint64_t *pointer)
+{
+    tw_supply *supply = &context->memory.supplies[place];
+    uint64_t size = tw_align_up(requested, TW_ALLOCATION_ALIGNMENT);
+    tw_error error;
+    tw_block *block = tw_heap_fit(&supply->heap, size);
+    if (!block && !(block = grow(context, place, size, &error)))
+        return error.status == TW_OUT_OF_MEMORY ? CUDA_ERROR_OUT_OF_MEMORY : tw_report(&error);
+    uint64_t was_idle = tw_block_is_idle_range(block) ? block->size : 0;
+    if (!tw_heap_take(&supply->heap, block, size))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    supply->idle -= was_idle;
+    supply->used += size;
+    block->requested = requested;
+    block->serial = tw_unique_number();
+    block->flags = flags;
+    *pointer = block->start;
+    return CUDA_SUCCESS;
+}
+
+static CUresult allocate(tw_place place, uint64_t size, unsigned flags, uint64_t *pointer)
+{
+    TW_ENTER(context, NULL);
+    uint64_t largest = place == TW_PINNED ? (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize()
+                                          : tw_driver.devices[context->device]->memory_bytes;
+    if (size > largest)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    if (!size)
+        return CUDA_SUCCESS;
+    pthread_mutex_lock(&context->memory.lock);
+    CUresult result = take(context, place, size, flags, pointer);
+    pthread_mutex_unlock(&context->memory.lock);
+    return result;
+}
+
+static CUresult give(CUcontext context, tw_place place, uint64_t pointer)
+{
+    tw_supply *supply = &context->memory.supplies[place];
+    tw_block *block = tw_heap_find(&supply->heap, pointer);
+    TW_REQUIRE(block && block->start == pointer);
+    supply->used -= block->size;
+    block = tw_heap_give(&supply->heap, block);
+    if (tw_block_is_idle_range(block)) {
+        supply->idle += block->size;
+        if (supply->idle > MAX_IDLE_BYTES)
+            release_range(context, place, block);
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult release(tw_place place, uint64_t pointer)
+{
+    CUcontext owner = tw_context_around(pointer);
+    TW_ENTER(context, owner);
+    if (!pointer)
+        return CUDA_SUCCESS;
+    // As in CUDA, freeing waits for the device, so no stream can still be using the memory.
+    TW_TRY(tw_link_wait(&context->link, context->last_work));
+    pthread_mutex_lock(&context->memory.lock);
+    CUresult result = give(context, place, pointer);
+    pthread_mutex_unlock(&context->memory.lock);
+    return result;
+}
+
+bool tw_variables_add(CUcontext context, uint64_t pointer, uint64_t size)
+{
+    tw_heap *heap = &context->memory.supplies[TW_VARIABLES].heap;
+    pthread_mutex_lock(&context->memory.lock);
+    tw_block *block = tw_heap_add(heap, pointer, size, NULL);
+    block = block ? tw_heap_take(heap, block, size) : NULL;
+    if (block) {
+        block->requested = size;
+        block->serial = tw_unique_number();
+        block->flags = 0;
+    }
+    pthread_mutex_unlock(&context->memory.lock);
+    return block;
+}
+
+void tw_variables_remove(CUcontext context, uint64_t pointer)
+{
+    tw_heap *heap = &context->memory.supplies[TW_VARIABLES].heap;
+    pthread_mutex_lock(&context->memory.lock);
+    tw_block *block = tw_heap_find(heap, pointer);
+    if (block)
+        tw_heap_remove(tw_heap_give(heap, block));
+    pthread_mutex_unlock(&context->memory.lock);
+}
+
+void tw_memory_drop(tw_memory *memory)
+{
+    pthread_mutex_lock(&memory->lock);
+    for (size_t i = 0; i < TW_COUNT(memory->supplies); i++) {
+        tw_heap_clear(&memory->supplies[i].heap);
+        memory->supplies[i] = (tw_supply){0};
+    }
+    pthread_mutex_unlock(&memory->lock);
+}
+
+TW_CALL(cuMemAlloc_v2, CUdeviceptr *pointer, size_t size)
+{
+    TW_TRY(tw_ready());
+    TW_REQUIRE(pointer && size);
+    uint64_t start = 0;
+    CUresult result = allocate(TW_ON_DEVICE, size, 0, &start);
+    *pointer = start;
+    return result;
+}
+
+TW_CALL(cuMemAllocPitch_v2, CUdeviceptr *pointer, size_t *pitch, size_t width, size_t height,
+        unsigned element_bytes)
+{
+    TW_REQUIRE(pitch && (element_bytes == 4 || element_bytes == 8 || element_bytes == 16));
+    size_t size;
+    *pitch = tw_align_up(width, TW_ALLOCATION_ALIGNMENT);
+    if (*pitch < width || __builtin_mul_overflow(*pitch, height, &size))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    return cuMemAlloc_v2(pointer, size);
+}
+
+TW_CALL(cuMemFree_v2, CUdeviceptr pointer)
+{
+    return release(TW_ON_DEVICE, pointer);
+}
+
+TW_CALL(cuMemHostAlloc, void **pointer, size_t size, unsigned flags)
+{
+    TW_REQUIRE(pointer && flags <= (CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP |
+                                    CU_MEMHOSTALLOC_WRITECOMBINED));
+    uint64_t start = 0;
+    CUresult result = allocate(TW_PINNED, size, flags, &start);
+    *pointer = (void *)start;
+    return result;
+}
+
+TW_CALL(cuMemAllocHost_v2, void **pointer, size_t size)
+{
+    return cuMemHostAlloc(pointer, size, 0);
+}
+
+TW_CALL(cuMemFreeHost, void *pointer)
+{
+    return release(TW_PINNED, (uint64_t)pointer);
+}
+
+TW_CALL(cuMemGetInfo_v2, size_t *available, size_t *total)
+{
+    TW_ENTER(context, NULL);
+    uint64_t all = tw_driver.devices[context->device]->memory_bytes;
+    pthread_mutex_lock(&context->memory.lock);
+    uint64_t used = context->memory.supplies[TW_ON_DEVICE].used;
+    pthread_mutex_unlock(&context->memory.lock);
+    if (available)
+        *available = all - TW_MIN(used, all);
+    if (total)
+        *total = all;
+    return CUDA_SUCCESS;
+}

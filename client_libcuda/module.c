@@ -1,0 +1,283 @@
+#include "client_libcuda/module.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client_libcuda/context.h"
+#include "proto/socket.h"
+#include "translate/abi.h"
+
+// Like a kernel's tree, a module's tree of variables holds pointers to the `name` members.
+typedef struct variable {
+    char *name;
+    uint64_t pointer, size;
+} variable;
+
+pthread_mutex_t tw_code_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+static char **find_name(void *const *tree, const char *name)
+{
+    char ***node = tfind(&name, tree, compare_names);
+    return node ? *node : NULL;
+}
+
+static bool add_name(void **tree, char **member, const char *name)
+{
+    *member = strdup(name);
+    return *member && tsearch(member, tree, compare_names);
+}
+
+static void *out_of_memory(tw_error *error)
+{
+    tw_error_set(error, TW_OUT_OF_MEMORY, "out of memory");
+    return NULL;
+}
+
+CUresult tw_code_failure(const tw_error *error)
+{
+    // A runtime tries again at each launch, and the advice is always the same.
+    static atomic_flag advised = ATOMIC_FLAG_INIT;
+    if (error->status == TW_NOT_FOUND ||
+        (error->status == TW_NO_BINARY && atomic_flag_test_and_set(&advised)))
+        return (CUresult)error->status;
+    return tw_report(error);
+}
+
+CUlibrary tw_library_new(tw_image *image, tw_error *error)
+{
+    CUlibrary library = tw_handle_new(TW_LIBRARY, sizeof *library, NULL);
+    if (!library) {
+        tw_image_free(image);
+        return out_of_memory(error);
+    }
+    library->image = *image;
+    return library;
+}
+
+static CUkernel kernel_of(void *name_member)
+{
+    return (CUkernel)((char *)name_member - offsetof(struct CUkern_st, name));
+}
+
+static void free_kernel(void *name_member)
+{
+    CUkernel kernel = kernel_of(name_member);
+    for (int i = 0; i < tw_driver.device_count; i++)
+        free(kernel->tunings[i]);
+    free(kernel->name);
+    tw_handle_free(kernel);
+}
+
+CUkernel tw_library_kernel(CUlibrary library, const char *name, tw_error *error)
+{
+    char **known = find_name(&library->kernels, name);
+    if (known)
+        return kernel_of(known);
+    CUkernel kernel = tw_handle_new(TW_KERNEL, sizeof *kernel, NULL);
+    if (!kernel)
+        return out_of_memory(error);
+    kernel->library = library;
+    if (add_name(&library->kernels, &kernel->name, name))
+        return kernel;
+    free_kernel(&kernel->name);
+    return out_of_memory(error);
+}
+
+static void free_function(CUfunction function)
+{
+    LIST_REMOVE(function, in_kernel);
+    LIST_REMOVE(function, in_module);
+    function->kernel = NULL;
+    tw_reply_free(function->reply);
+    tw_handle_free(function);
+}
+
+static void free_variable(void *item)
+{
+    free(((variable *)item)->name);
+    free(item);
+}
+
+// Does not wait for kernels: the worker does, and a program that is exiting need not.
+static CUresult unload(CUmodule module)
+{
+    TW_ENTER(context, module->handle.context);
+    return tw_link_send(&context->link, &(Tw__Command)TW_COMMAND(UNLOAD, .unload = module->handle.id), NULL,
+                        0, NULL);
+}
+
+static void free_module(CUmodule module)
+{
+    // It fails only when the worker is gone or useless.
+    (void)unload(module);
+    while (!LIST_EMPTY(&module->functions))
+        free_function(LIST_FIRST(&module->functions));
+    tdestroy(module->known_variables, free_variable);
+    tw_variables_remove(module->handle.context, module->variables);
+    LIST_REMOVE(module, in_library);
+    LIST_REMOVE(module, in_context);
+    tw_handle_free(module);
+}
+
+void tw_library_free(CUlibrary library)
+{
+    while (!LIST_EMPTY(&library->modules))
+        free_module(LIST_FIRST(&library->modules));
+    tdestroy(library->kernels, free_kernel);
+    tw_image_free(&library->image);
+    tw_handle_free(library);
+}
+
+void tw_modules_drop(CUcontext context)
+{
+    pthread_mutex_lock(&tw_code_lock);
+    for (CUmodule module; (module = LIST_FIRST(&context->modules));) {
+        if (module->library->is_hidden)
+            tw_library_free(module->library);
+        else
+            free_module(module);
+    }
+    pthread_mutex_unlock(&tw_code_lock);
+}
+
+CUmodule tw_library_module(CUlibrary library, CUcontext context, tw_error *error)
+{
+    CUmodule module;
+    for (module = LIST_FIRST(&library->modules); module; module = LIST_NEXT(module, in_library)) {
+        if (module->handle.context == context)
+            return module;
+    }
+    module = tw_handle_new(TW_MODULE, sizeof *module, context);
+    if (!module)
+        return out_of_memory(error);
+    Tw__Reply *reply = tw_image_load(&library->image, &context->link, module->handle.id, error);
+    if (!reply) {
+        tw_handle_free(module);
+        return NULL;
+    }
+    module->library = library;
+    module->target = reply->target;
+    module->variables = reply->size ? reply->pointer : 0;
+    LIST_INSERT_HEAD(&library->modules, module, in_library);
+    LIST_INSERT_HEAD(&context->modules, module, in_context);
+    bool complete = !reply->size || tw_variables_add(context, reply->pointer, reply->size);
+    tw_reply_free(reply);
+    if (complete)
+        return module;
+    free_module(module);
+    return out_of_memory(error);
+}
+
+// A launch copies the parameters by this layout, so it must hold whatever the daemon says.
+static bool is_sound(const Tw__Kernel *info)
+{
+    if (!info || info->n_offsets != info->n_sizes || info->parameter_bytes > TW_MAX_PARAMETER_BYTES)
+        return false;
+    for (size_t i = 0; i < info->n_offsets; i++) {
+        if ((uint64_t)info->offsets[i] + info->sizes[i] > info->parameter_bytes)
+            return false;
+    }
+    return true;
+}
+
+static CUkernel look_up(CUmodule module, CUfunction function, const char *name, tw_error *error)
+{
+    Tw__Find find = TW_MESSAGE(find, .program = module->handle.id, .kernel = function->handle.id);
+    function->reply =
+        tw_link_call(&module->handle.context->link,
+                     (tw_request){TW_COMMAND(FIND_KERNEL, .find_kernel = &find), .name = name}, error);
+    if (!function->reply)
+        return NULL;
+    function->info = function->reply->kernel;
+    if (is_sound(function->info))
+        return tw_library_kernel(module->library, name, error);
+    tw_error_set(error, TW_UNKNOWN, "the daemon described kernel %s wrongly", name);
+    return NULL;
+}
+
+static CUfunction add_function(CUmodule module, const char *name, tw_error *error)
+{
+    CUfunction function = tw_handle_new(TW_FUNCTION, sizeof *function, module->handle.context);
+    if (!function)
+        return out_of_memory(error);
+    CUkernel kernel = look_up(module, function, name, error);
+    if (!kernel) {
+        tw_reply_free(function->reply);
+        tw_handle_free(function);
+        return NULL;
+    }
+    const tw_tuning *chosen = kernel->tunings[module->handle.context->device];
+    int usual = TW_MAX_STATIC_SHARED - (int)TW_MIN(function->info->shared_bytes, TW_MAX_STATIC_SHARED);
+    function->tuning = chosen ? *chosen : (tw_tuning){.max_dynamic_shared = usual, .carveout = -1};
+    function->module = module;
+    LIST_INSERT_HEAD(&kernel->functions, function, in_kernel);
+    LIST_INSERT_HEAD(&module->functions, function, in_module);
+    function->kernel = kernel;
+    return function;
+}
+
+CUfunction tw_module_function(CUmodule module, const char *name, tw_error *error)
+{
+    char **known = find_name(&module->library->kernels, name);
+    CUfunction function = known ? LIST_FIRST(&kernel_of(known)->functions) : NULL;
+    while (function && function->module != module)
+        function = LIST_NEXT(function, in_kernel);
+    return function ? function : add_function(module, name, error);
+}
+
+static variable *add_variable(CUmodule module, const char *name, tw_error *error)
+{
+    Tw__Find find = TW_MESSAGE(find, .program = module->handle.id);
+    Tw__Reply *reply =
+        tw_link_call(&module->handle.context->link,
+                     (tw_request){TW_COMMAND(FIND_VARIABLE, .find_variable = &find), .name = name}, error);
+    if (!reply)
+        return NULL;
+    variable *added = malloc(sizeof *added);
+    if (added)
+        *added = (variable){.pointer = reply->pointer, .size = reply->size};
+    tw_reply_free(reply);
+    if (added && add_name(&module->known_variables, &added->name, name))
+        return added;
+    if (added)
+        free_variable(added);
+    return out_of_memory(error);
+}
+
+bool tw_module_variable(CUmodule module, const char *name, CUdeviceptr *pointer, size_t *size,
+                        tw_error *error)
+{
+    const variable *found = (variable *)find_name(&module->known_variables, name);
+    if (!found && !(found = add_variable(module, name, error)))
+        return false;
+    if (pointer)
+        *pointer = found->pointer;
+    if (size)
+        *size = found->size;
+    return true;
+}
+
+CUresult tw_function_in(CUcontext context, CUfunction *function)
+{
+    if (tw_handle_is(*function, TW_FUNCTION))
+        return (*function)->handle.context == context ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+    if (!tw_handle_is(*function, TW_KERNEL))
+        return CUDA_ERROR_INVALID_HANDLE;
+    CUkernel kernel = (CUkernel)*function;
+    *function = kernel->recent;
+    if (*function && (*function)->kernel == kernel && (*function)->handle.context == context)
+        return CUDA_SUCCESS;
+
+    tw_error error;
+    pthread_mutex_lock(&tw_code_lock);
+    CUmodule module = tw_library_module(kernel->library, context, &error);
+    kernel->recent = *function = module ? tw_module_function(module, kernel->name, &error) : NULL;
+    pthread_mutex_unlock(&tw_code_lock);
+    return *function ? CUDA_SUCCESS : tw_code_failure(&error);
+}

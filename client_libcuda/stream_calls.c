@@ -1,0 +1,120 @@
+// The other entry points that take a stream. Compiled once for each kind of default stream.
+#include "client_libcuda/context.h"
+#include "client_libcuda/launch.h"
+
+// Replaces NULL by this build's default stream first.
+#define ENTER(context, stream)      \
+    stream = TW_OR_DEFAULT(stream); \
+    TW_ENTER_STREAM(context, stream)
+
+TW_STREAM_CALL(cuLaunchKernel, CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+               unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream,
+               void **parameters, void **extra)
+{
+    CUlaunchConfig config = {grid_x,  grid_y,       grid_z, block_x, block_y,
+                             block_z, shared_bytes, stream, NULL,    0};
+    return tw_launch(&config, TW_OR_DEFAULT(stream), function, parameters, extra);
+}
+
+TW_STREAM_CALL(cuLaunchKernelEx, const CUlaunchConfig *config, CUfunction function, void **parameters,
+               void **extra)
+{
+    TW_REQUIRE(config);
+    return tw_launch(config, TW_OR_DEFAULT(config->hStream), function, parameters, extra);
+}
+
+TW_STREAM_CALL(cuLaunchHostFunc, CUstream stream, CUhostFn function, void *user)
+{
+    return tw_callback_add(TW_OR_DEFAULT(stream), (tw_callback){.function = function, .user = user});
+}
+
+TW_STREAM_CALL(cuStreamAddCallback, CUstream stream, CUstreamCallback function, void *user, unsigned flags)
+{
+    TW_REQUIRE(!flags);
+    return tw_callback_add(TW_OR_DEFAULT(stream),
+                           (tw_callback){.with_status = function, .given_stream = stream, .user = user});
+}
+
+TW_STREAM_CALL(cuStreamQuery, CUstream stream)
+{
+    ENTER(context, stream);
+    return tw_link_query(&context->link, tw_stream_end(stream));
+}
+
+TW_STREAM_CALL(cuStreamSynchronize, CUstream stream)
+{
+    ENTER(context, stream);
+    return tw_stream_finish(stream);
+}
+
+// The one flag of each of these matters only in a capture.
+TW_STREAM_CALL(cuStreamWaitEvent, CUstream stream, CUevent event, unsigned flags)
+{
+    TW_REQUIRE(flags <= 1);
+    return tw_stream_wait_event(TW_OR_DEFAULT(stream), event);
+}
+
+TW_STREAM_CALL(cuEventRecordWithFlags, CUevent event, CUstream stream, unsigned flags)
+{
+    TW_REQUIRE(flags <= 1);
+    return tw_event_record(event, TW_OR_DEFAULT(stream));
+}
+
+TW_STREAM_CALL(cuEventRecord, CUevent event, CUstream stream)
+{
+    return tw_event_record(event, TW_OR_DEFAULT(stream));
+}
+
+// A call that stores one fact about a stream.
+#define GETTER(name, type, value)                       \
+    TW_STREAM_CALL(name, CUstream stream, type *result) \
+    {                                                   \
+        ENTER(context, stream);                         \
+        TW_REQUIRE(result);                             \
+        *result = value;                                \
+        return CUDA_SUCCESS;                            \
+    }
+
+GETTER(cuStreamGetFlags, unsigned, stream->flags)
+GETTER(cuStreamGetPriority, int, 0)
+GETTER(cuStreamGetId, unsigned long long, stream->serial)
+GETTER(cuStreamGetDevice, CUdevice, context->device)
+GETTER(cuStreamGetCtx, CUcontext, context)
+// No capture can begin, so none is in progress.
+GETTER(cuStreamIsCapturing, CUstreamCaptureStatus, CU_STREAM_CAPTURE_STATUS_NONE)
+
+TW_STREAM_CALL(cuStreamGetCtx_v2, CUstream stream, CUcontext *result, CUgreenCtx *green)
+{
+    ENTER(context, stream);
+    if (result)
+        *result = context;
+    if (green)
+        *green = NULL;
+    return CUDA_SUCCESS;
+}
+
+// The other results of these three are defined only during a capture.
+static CUresult capture_status(CUstream stream, CUstreamCaptureStatus *status, ...)
+{
+    ENTER(context, stream);
+    TW_REQUIRE(status);
+    *status = CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+}
+
+TW_STREAM_CALL(cuStreamGetCaptureInfo, CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id)
+{
+    return capture_status(stream, status, id);
+}
+
+TW_STREAM_CALL(cuStreamGetCaptureInfo_v2, CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+               CUgraph *graph, const CUgraphNode **nodes, size_t *count)
+{
+    return capture_status(stream, status, id, graph, nodes, count);
+}
+
+TW_STREAM_CALL(cuStreamGetCaptureInfo_v3, CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+               CUgraph *graph, const CUgraphNode **nodes, const CUgraphEdgeData **edges, size_t *count)
+{
+    return capture_status(stream, status, id, graph, nodes, edges, count);
+}

@@ -1,0 +1,56 @@
+// The entry points for copies and memsets. Compiled once for each kind of default stream.
+#include "client_libcuda/transfer.h"
+
+// Declares a call that uses the default stream and its twin that takes a stream. The body follows as an
+// expression, which passes on `stream` and `how`.
+#define BOTH_CALLS(blocking_name, async_name, body, ...)     \
+    TW_BLOCKING_CALL(blocking_name, __VA_ARGS__)             \
+    {                                                        \
+        CUstream stream = TW_DEFAULT_STREAM;                 \
+        const unsigned how = TW_BLOCKING;                    \
+        return body;                                         \
+    }                                                        \
+    TW_STREAM_CALL(async_name, __VA_ARGS__, CUstream stream) \
+    {                                                        \
+        stream = TW_OR_DEFAULT(stream);                      \
+        const unsigned how = 0;                              \
+        return body;                                         \
+    }
+
+// clang-format off
+BOTH_CALLS(cuMemcpy, cuMemcpyAsync, tw_copy_bytes(to, from, size, stream, how),
+           CUdeviceptr to, CUdeviceptr from, size_t size)
+BOTH_CALLS(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2,
+           tw_copy_bytes(to, (uint64_t)from, size, stream, how | TW_TO_DEVICE),
+           CUdeviceptr to, const void *from, size_t size)
+BOTH_CALLS(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2,
+           tw_copy_bytes((uint64_t)to, from, size, stream, how | TW_FROM_DEVICE),
+           void *to, CUdeviceptr from, size_t size)
+BOTH_CALLS(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2,
+           tw_copy_bytes(to, from, size, stream, how | TW_TO_DEVICE | TW_FROM_DEVICE),
+           CUdeviceptr to, CUdeviceptr from, size_t size)
+// A pointer tells its own context.
+BOTH_CALLS(cuMemcpyPeer, cuMemcpyPeerAsync,
+           to_context && from_context ? tw_copy_bytes(to, from, size, stream, how) : CUDA_ERROR_INVALID_CONTEXT,
+           CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t size)
+BOTH_CALLS(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, tw_copy_2d(copy, stream, how), const CUDA_MEMCPY2D *copy)
+BOTH_CALLS(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, tw_copy_3d(copy, stream, how), const CUDA_MEMCPY3D *copy)
+
+#define FILL(row_pitch, elements, rows)                                                                  \
+    tw_fill((Tw__Fill)TW_MESSAGE(fill, .to = to, .pitch = row_pitch, .width = elements, .height = rows, \
+                                 .value = value, .element_bytes = sizeof value), stream, how)
+#define MEMSETS(bits, type)                                                                  \
+    BOTH_CALLS(cuMemsetD##bits##_v2, cuMemsetD##bits##Async, FILL(0, count, 1),              \
+               CUdeviceptr to, type value, size_t count)                                     \
+    BOTH_CALLS(cuMemsetD2D##bits##_v2, cuMemsetD2D##bits##Async, FILL(pitch, width, height), \
+               CUdeviceptr to, size_t pitch, type value, size_t width, size_t height)
+
+MEMSETS(8, unsigned char)
+MEMSETS(16, unsigned short)
+MEMSETS(32, unsigned)
+// clang-format on
+
+TW_BLOCKING_CALL(cuMemcpy2DUnaligned_v2, const CUDA_MEMCPY2D *copy)
+{
+    return tw_copy_2d(copy, TW_DEFAULT_STREAM, TW_BLOCKING);
+}

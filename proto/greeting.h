@@ -1,0 +1,25 @@
+// How a client finds a daemon and asks it for devices or for a worker.
+#ifndef TW_PROTO_GREETING_H
+#define TW_PROTO_GREETING_H
+
+#include "proto/socket.h"
+
+// "vulkan" or "opencl"; NULL means either.
+bool tw_backend_parse(const char *name, Tw__Backend *backend, tw_error *error);
+const char *tw_backend_name(Tw__Backend backend);
+
+// A connection to the daemon at this URL, or -1 with an error that names it.
+int tw_server_connect(const char *url, tw_error *error);
+
+// Lists the devices. tw_reply_free releases the result.
+Tw__Reply *tw_server_devices(const char *url, Tw__Backend backend, tw_error *error);
+
+typedef struct tw_opened {
+    int socket, memory, doorbell;
+    uint64_t staging; // pointer
+} tw_opened;
+
+// Gets a worker for a new context. The caller owns the descriptors.
+bool tw_server_open(const char *url, uint32_t device, uint64_t window, tw_opened *opened, tw_error *error);
+
+#endif

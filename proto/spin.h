@@ -1,0 +1,22 @@
+// Waiting starts by spinning, because a sleep and its wake-up cost several times a kernel launch.
+#ifndef TW_PROTO_SPIN_H
+#define TW_PROTO_SPIN_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct tw_spin {
+    uint64_t budget;   // nanoseconds
+    bool yields;       // processors are scarce, and what we wait for may need this one
+    uint64_t deadline; // 0 before the first turn
+} tw_spin;
+
+// How many this process may run on.
+unsigned tw_processors(void);
+
+// A spin that suits this machine and the kind of device. Copy it for each wait.
+tw_spin tw_spin_for(bool cpu_device);
+// Pauses for a moment. False once the budget is spent and it is time to sleep.
+bool tw_spin_on(tw_spin *spin);
+
+#endif

@@ -1,0 +1,299 @@
+#include "server/objects.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "proto/ring.h"
+#include "proto/socket.h"
+
+enum {
+    // A larger module's bodies are read only when its kernels are used.
+    MAX_CHECKED_BYTES = 4 << 20
+};
+
+typedef struct tw_object {
+    void *thing; // a segment, program or kernel; NULL when the id is free
+    void *owner; // a kernel's program, or a pinned segment's pages
+    uint64_t size;
+} tw_object;
+
+// One command in progress.
+typedef struct request {
+    tw_objects *objects;
+    tw_context *context;
+    const tw_frame *frame;
+    Tw__Reply *reply;
+    tw_error *error;
+} request;
+
+static tw_object *find(const tw_object_table *table, const char *kind, uint32_t id, tw_error *error)
+{
+    if (id < table->count && table->at[id].thing)
+        return &table->at[id];
+    tw_error_set(error, TW_INVALID_VALUE, "there is no %s %u", kind, id);
+    return NULL;
+}
+
+static tw_object *claim(const request *r, tw_object_table *table, const char *kind, uint32_t id)
+{
+    if (id >= TW_MAX_ID || (id < table->count && table->at[id].thing)) {
+        tw_error_set(r->error, TW_INVALID_VALUE, "%u cannot be the id of a new %s", id, kind);
+        return NULL;
+    }
+    while (table->count <= id)
+        tw_push(&r->objects->arena, *table, (tw_object){0});
+    return &table->at[id];
+}
+
+tw_kernel *tw_objects_kernel(const tw_objects *objects, uint32_t id, tw_error *error)
+{
+    const tw_object *kernel = find(&objects->kernels, "kernel", id, error);
+    return kernel ? kernel->thing : NULL;
+}
+
+static tw_program *find_program(const request *r, uint32_t id)
+{
+    const tw_object *program = find(&r->objects->programs, "program", id, r->error);
+    return program ? program->thing : NULL;
+}
+
+static void unmap(tw_object *segment)
+{
+    if (segment->owner)
+        munmap(segment->owner, segment->size);
+    *segment = (tw_object){0};
+}
+
+static void *receive_pages(int socket, uint64_t size, tw_error *error)
+{
+    char byte;
+    int memory;
+    (void)tw_socket_receive(socket, &byte, 1, &memory, 1);
+    void *pages = tw_memory_map(memory, size, NULL, error);
+    tw_close_all(&memory, 1);
+    return pages;
+}
+
+static bool allocate(const request *r, const Tw__Allocate *given, int socket)
+{
+    tw_object made = {.size = given->size};
+    if (given->pinned && !(made.owner = receive_pages(socket, given->size, r->error)))
+        return false;
+    tw_object *slot = claim(r, &r->objects->segments, "segment", given->segment);
+    if (slot)
+        made.thing = given->pinned ? tw_context_import(r->context, made.owner, given->size, r->error)
+                                   : tw_context_allocate(r->context, given->size, r->error);
+    if (!made.thing) {
+        unmap(&made);
+        return false;
+    }
+    *slot = made;
+    r->reply->pointer = tw_segment_pointer(r->context, made.thing);
+    return true;
+}
+
+static bool release(const request *r, uint32_t id)
+{
+    tw_object *segment = find(&r->objects->segments, "segment", id, r->error);
+    if (!segment)
+        return false;
+    tw_context_release(r->context, segment->thing);
+    unmap(segment);
+    return true;
+}
+
+static void add_code_bytes(tw_objects *objects, const tw_frame *frame)
+{
+    if (objects->code.size + frame->header.bulk_bytes > TW_MAX_PTX_BYTES)
+        tw_error_set(&objects->code_error, TW_INVALID_IMAGE, "the image is over %d MiB",
+                     TW_MAX_PTX_BYTES >> 20);
+    else
+        tw_text_add(&objects->code, frame->bulk, frame->header.bulk_bytes);
+}
+
+static void add_code(tw_objects *objects, const Tw__Code *given)
+{
+    tw_code code = {{(const uint8_t *)objects->code.bytes, objects->code.size},
+                    given->unpacked_size,
+                    (tw_packing)given->packing,
+                    given->is_cubin};
+    tw_error error;
+    if (given->packing > TW_ZSTD)
+        tw_error_set(&objects->code_error, TW_INVALID_IMAGE, "unknown compression %u", given->packing);
+    // As in the client, a unit without PTX matters only if no other unit has any.
+    else if (!objects->code_error.status && !tw_unpack(&objects->texts, &code, &error) &&
+             error.status != TW_NO_BINARY)
+        objects->code_error = error;
+    free(objects->code.bytes);
+    objects->code = (tw_text){0};
+}
+
+static bool link_texts(const request *r, const Tw__Load *given)
+{
+    const tw_texts *texts = &r->objects->texts;
+    if (r->objects->code_error.status) {
+        *r->error = r->objects->code_error;
+        return false;
+    }
+    if (!texts->sources.count)
+        return tw_fail_without_ptx(r->error);
+    tw_object *slot = claim(r, &r->objects->programs, "program", given->program);
+    if (!slot ||
+        !(slot->thing = tw_context_load(r->context, texts->sources.at, texts->sources.count,
+                                        given->check && texts->bytes <= MAX_CHECKED_BYTES, r->error)))
+        return false;
+    const tw_module *module = tw_program_module(slot->thing);
+    r->reply->target = tw_module_target(module);
+    r->reply->pointer = tw_program_variables(r->context, slot->thing);
+    r->reply->size = tw_module_variables_size(module);
+    return true;
+}
+
+static bool load(const request *r, const Tw__Load *given)
+{
+    bool loaded = link_texts(r, given);
+    tw_texts_free(&r->objects->texts);
+    r->objects->code_error.status = TW_OK;
+    return loaded;
+}
+
+static bool unload(const request *r, uint32_t id)
+{
+    tw_program *program = find_program(r, id);
+    if (!program)
+        return false;
+    tw_object_table *kernels = &r->objects->kernels;
+    tw_each (i, *kernels) {
+        if (kernels->at[i].owner == program)
+            kernels->at[i] = (tw_object){0};
+    }
+    tw_context_unload(r->context, program);
+    r->objects->programs.at[id] = (tw_object){0};
+    return true;
+}
+
+static Tw__Kernel *describe_kernel(const tw_kernel_info *info, tw_arena *arena)
+{
+    Tw__Kernel *kernel = tw_new(arena, Tw__Kernel, 1);
+    tw__kernel__init(kernel);
+    kernel->n_offsets = kernel->n_sizes = info->parameter_count;
+    kernel->offsets = tw_new(arena, uint32_t, info->parameter_count);
+    kernel->sizes = tw_new(arena, uint32_t, info->parameter_count);
+    for (uint32_t i = 0; i < info->parameter_count; i++) {
+        kernel->offsets[i] = info->parameters[i].offset;
+        kernel->sizes[i] = info->parameters[i].size;
+    }
+    kernel->parameter_bytes = info->parameter_bytes;
+    kernel->shared_bytes = info->shared_bytes;
+    kernel->local_bytes = info->local_bytes;
+    kernel->constant_bytes = info->constant_bytes;
+    kernel->max_threads = info->max_threads;
+    kernel->required_x = info->required_block[0];
+    kernel->required_y = info->required_block[1];
+    kernel->required_z = info->required_block[2];
+    return kernel;
+}
+
+static bool find_kernel(const request *r, const Tw__Find *given)
+{
+    tw_program *program = find_program(r, given->program);
+    tw_object *slot = program ? claim(r, &r->objects->kernels, "kernel", given->kernel) : NULL;
+    if (!slot || !(slot->thing = tw_program_kernel(program, (const char *)r->frame->bulk, r->error)))
+        return false;
+    slot->owner = program;
+    r->reply->kernel = describe_kernel(tw_kernel_get_info(slot->thing), &r->objects->reply_space);
+    return true;
+}
+
+static bool find_variable(const request *r, const Tw__Find *given)
+{
+    const tw_program *program = find_program(r, given->program);
+    const char *name = (const char *)r->frame->bulk;
+    return program && (tw_program_variable(program, name, &r->reply->pointer, &r->reply->size) ||
+                       tw_fail(r->error, TW_NOT_FOUND, "the module has no variable %s", name));
+}
+
+static bool list_kernels(const request *r, uint32_t id)
+{
+    const tw_program *program = find_program(r, id);
+    if (!program)
+        return false;
+    tw_list(char *) names = {0};
+    for (const char *name; (name = tw_module_kernel(tw_program_module(program), names.count));)
+        tw_push(&r->objects->reply_space, names, (char *)name);
+    r->reply->names = names.at;
+    r->reply->n_names = names.count;
+    return true;
+}
+
+static uint64_t *timestamp(const request *r, uint32_t id)
+{
+    tw_objects *objects = r->objects;
+    if (id >= TW_MAX_ID) {
+        tw_error_set(r->error, TW_INVALID_VALUE, "there is no timestamp %u", id);
+        return NULL;
+    }
+    // Only the pages in use take memory.
+    if (!objects->timestamps)
+        objects->timestamps = tw_new(&objects->arena, uint64_t, TW_MAX_ID);
+    return &objects->timestamps[id];
+}
+
+static bool record_time(const request *r, uint32_t id)
+{
+    uint64_t *time = timestamp(r, id);
+    return time && tw_context_timestamp(r->context, time, r->error);
+}
+
+static bool elapsed(const request *r, const Tw__Elapsed *given)
+{
+    const uint64_t *start = timestamp(r, given->start), *end = timestamp(r, given->end);
+    if (!start || !end)
+        return false;
+    r->reply->nanoseconds = (int64_t)(*end - *start);
+    return true;
+}
+
+bool tw_objects_run(tw_objects *objects, tw_context *context, int socket, const Tw__Command *command,
+                    const tw_frame *frame, Tw__Reply *reply, tw_error *error)
+{
+    const request r = {objects, context, frame, reply, error};
+    switch (command->kind_case) {
+    case TW__COMMAND__KIND_TIMESTAMP:
+        return record_time(&r, command->timestamp);
+    case TW__COMMAND__KIND_ELAPSED:
+        return elapsed(&r, command->elapsed);
+    case TW__COMMAND__KIND_ALLOCATE:
+        return allocate(&r, command->allocate, socket);
+    case TW__COMMAND__KIND_RELEASE:
+        return release(&r, command->release);
+    case TW__COMMAND__KIND_CODE_BYTES:
+        add_code_bytes(objects, frame);
+        return true;
+    case TW__COMMAND__KIND_CODE:
+        add_code(objects, command->code);
+        return true;
+    case TW__COMMAND__KIND_LOAD:
+        return load(&r, command->load);
+    case TW__COMMAND__KIND_UNLOAD:
+        return unload(&r, command->unload);
+    case TW__COMMAND__KIND_FIND_KERNEL:
+        return find_kernel(&r, command->find_kernel);
+    case TW__COMMAND__KIND_FIND_VARIABLE:
+        return find_variable(&r, command->find_variable);
+    case TW__COMMAND__KIND_LIST_KERNELS:
+        return list_kernels(&r, command->list_kernels);
+    default:
+        return tw_fail(error, TW_NOT_SUPPORTED, "a command of unknown kind");
+    }
+}
+
+void tw_objects_free(tw_objects *objects)
+{
+    tw_each (i, objects->segments)
+        unmap(&objects->segments.at[i]);
+    free(objects->code.bytes);
+    tw_texts_free(&objects->texts);
+    tw_arena_free(&objects->arena);
+}

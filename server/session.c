@@ -1,0 +1,212 @@
+#include "server/session.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/socket.h"
+
+enum {
+    MAX_BACKLOG = 256 << 20,
+    // Of each kind. Like CUDA's, a buffer that the program does not empty loses output.
+    MAX_OUTPUT = 64 << 20,
+};
+
+static void set_fault(tw_session *session, const tw_error *error)
+{
+    if (session->fault.status)
+        return;
+    session->fault = *error;
+    session->notices++;
+}
+
+static bool is_work(const Tw__Command *command)
+{
+    return command->kind_case >= TW__COMMAND__KIND_LAUNCH && command->kind_case <= TW__COMMAND__KIND_HOLD;
+}
+
+static bool run_launch(tw_session *session, const Tw__Command *command, const tw_frame *frame,
+                       tw_error *error)
+{
+    bool prepare = command->kind_case == TW__COMMAND__KIND_PREPARE;
+    const Tw__Launch *given = prepare ? command->prepare : command->launch;
+    tw_launch launch = {.kernel = tw_objects_kernel(&session->objects, given->kernel, error),
+                        .grid = {given->grid_x, given->grid_y, given->grid_z},
+                        .block = {given->block_x, given->block_y, given->block_z},
+                        .dynamic_shared = given->dynamic_shared,
+                        .parameters = frame->bulk,
+                        .parameter_bytes = frame->header.bulk_bytes};
+    return launch.kernel && (prepare ? tw_context_prepare(session->context, &launch, error)
+                                     : tw_context_launch(session->context, command->stream, &launch, error));
+}
+
+static bool run_copy(tw_context *context, uint32_t stream, const Tw__Copy *given, tw_error *error)
+{
+    tw_copy copy = {given->to, given->to_pitch, given->from, given->from_pitch, given->width, given->height};
+    return tw_context_copy(context, stream, &copy, error);
+}
+
+static bool run_fill(tw_context *context, uint32_t stream, const Tw__Fill *given, tw_error *error)
+{
+    tw_fill fill = {given->to, given->pitch, given->width, given->height, given->value, given->element_bytes};
+    return tw_context_fill(context, stream, &fill, error);
+}
+
+static bool run(tw_session *session, const Tw__Command *command, const tw_frame *frame, Tw__Reply *reply,
+                tw_error *error)
+{
+    tw_context *context = session->context;
+    switch (command->kind_case) {
+    case TW__COMMAND__KIND_LAUNCH:
+    case TW__COMMAND__KIND_PREPARE:
+        return run_launch(session, command, frame, error);
+    case TW__COMMAND__KIND_COPY:
+        return run_copy(context, command->stream, command->copy, error);
+    case TW__COMMAND__KIND_FILL:
+        return run_fill(context, command->stream, command->fill, error);
+    case TW__COMMAND__KIND_WRITE:
+        return tw_context_write(context, command->stream, command->write, frame->bulk,
+                                frame->header.bulk_bytes, error);
+    case TW__COMMAND__KIND_ORDER:
+        tw_context_order(context);
+        return true;
+    case TW__COMMAND__KIND_HOLD:
+    case TW__COMMAND__KIND_RESUME:
+    case TW__COMMAND__KIND_COLLECT:
+        return true;
+    default:
+        return tw_objects_run(&session->objects, context, session->socket, command, frame, reply, error);
+    }
+}
+
+static ProtobufCBinaryData take_text(tw_text *text)
+{
+    ProtobufCBinaryData data = {text->size, (uint8_t *)text->bytes};
+    text->size = 0;
+    return data;
+}
+
+static bool carry_out(tw_session *session, uint64_t number, const Tw__Command *command, const tw_frame *frame,
+                      tw_error *error)
+{
+    Tw__Reply reply = TW__REPLY__INIT;
+    const tw_error *failure = NULL;
+    if (session->fault.status)
+        failure = &session->fault;
+    else if (!run(session, command, frame, &reply, error))
+        failure = error;
+    else if (command->kind_case == TW__COMMAND__KIND_HOLD)
+        session->hold = number;
+    if (!session->hold)
+        session->recorded = number;
+
+    if (!command->wants_reply) {
+        if (failure)
+            set_fault(session, failure);
+        return true;
+    }
+    if (failure)
+        reply = tw_reply_of(failure);
+    if (command->kind_case == TW__COMMAND__KIND_COLLECT) {
+        reply.out = take_text(&session->out);
+        reply.err = take_text(&session->err);
+    }
+    bool sent = tw_message_send(session->socket, &reply.base, NULL, 0);
+    tw_arena_free(&session->objects.reply_space);
+    return sent || tw_fail(error, TW_UNKNOWN, "it did not take its reply");
+}
+
+static bool postpone(tw_session *session, const tw_frame *frame, tw_error *error)
+{
+    tw_text *backlog = &session->backlog;
+    if (session->backlog_start > backlog->size / 2) {
+        backlog->size -= session->backlog_start;
+        memmove(backlog->bytes, backlog->bytes + session->backlog_start, backlog->size);
+        session->backlog_start = 0;
+    }
+    if (backlog->size - session->backlog_start > MAX_BACKLOG)
+        return tw_fail(error, TW_OUT_OF_MEMORY, "over %d MiB of its commands wait for a host function",
+                       MAX_BACKLOG >> 20);
+    tw_text_add(backlog, &session->received, sizeof session->received);
+    tw_text_add(backlog, &frame->header, sizeof frame->header);
+    tw_text_add(backlog, frame->message, frame->header.message_bytes);
+    tw_text_add(backlog, frame->bulk, frame->header.bulk_bytes);
+    return true;
+}
+
+static void read_backlog(tw_session *session, void *bytes, size_t size)
+{
+    memcpy(bytes, session->backlog.bytes + session->backlog_start, size);
+    session->backlog_start += size;
+}
+
+static const Tw__Command *decode(tw_session *session, const tw_frame *frame, tw_error *error)
+{
+    return tw_decode(&session->decoder, &tw__command__descriptor, frame->message, frame->header.message_bytes,
+                     error);
+}
+
+// Runs the postponed work up to the next hold.
+static bool resume(tw_session *session, tw_frame *frame, tw_error *error)
+{
+    session->hold = 0;
+    while (!session->hold && session->backlog_start < session->backlog.size) {
+        uint64_t number;
+        read_backlog(session, &number, sizeof number);
+        read_backlog(session, &frame->header, sizeof frame->header);
+        read_backlog(session, frame->message, frame->header.message_bytes);
+        read_backlog(session, frame->bulk, frame->header.bulk_bytes);
+        const Tw__Command *command = decode(session, frame, error);
+        if (!command || !carry_out(session, number, command, frame, error))
+            return false;
+    }
+    session->recorded = session->hold ? session->hold - 1 : session->received;
+    return true;
+}
+
+bool tw_session_take(tw_session *session, tw_frame *frame, tw_error *error)
+{
+    const Tw__Command *command = decode(session, frame, error);
+    if (!command)
+        return false;
+    session->received++;
+    if (session->hold && is_work(command))
+        return postpone(session, frame, error);
+    if (!carry_out(session, session->received, command, frame, error))
+        return false;
+    return command->kind_case != TW__COMMAND__KIND_RESUME || resume(session, frame, error);
+}
+
+static void keep_output(tw_session *session, tw_text *kept, tw_text *fresh)
+{
+    if (!fresh->size)
+        return;
+    tw_text_add(kept, fresh->bytes, TW_MIN(fresh->size, MAX_OUTPUT - kept->size));
+    fresh->size = 0;
+    session->notices++;
+}
+
+void tw_session_advance(tw_session *session, uint64_t wait_ns)
+{
+    if (session->marked != session->recorded) {
+        session->marked = session->recorded;
+        tw_context_mark(session->context, session->marked);
+    }
+    tw_progress *progress = tw_context_progress(session->context, wait_ns);
+    keep_output(session, &session->out, &progress->out);
+    keep_output(session, &session->err, &progress->err);
+    if (progress->fault.status)
+        set_fault(session, &progress->fault);
+    // After a fault, every wait ends and finds it.
+    session->done = session->fault.status ? session->received : progress->done;
+    session->busy = !session->fault.status && (progress->busy || progress->done < session->marked);
+}
+
+void tw_session_close(tw_session *session)
+{
+    if (session->context)
+        tw_context_close(session->context);
+    tw_objects_free(&session->objects);
+    free(session->backlog.bytes);
+    free(session->out.bytes);
+    free(session->err.bytes);
+}
