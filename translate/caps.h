@@ -51,6 +51,8 @@
     X(SQRT64, "sqrt64")                                                                               \
     /* A product and a sum that are left free to contract give IEEE's fma. */                         \
     X(CONTRACT32, "contract32")                                                                       \
+    /* The device's own f32 fma is PTX's with .ftz. */                                                \
+    X(FLUSHING_FMA32, "flushing-fma32")                                                               \
     /* f32 arithmetic keeps subnormals. */                                                            \
     X(SUBNORMALS32, "subnormals32")                                                                   \
     /* Its f32 reciprocal and reciprocal root, once refined, round as IEEE's division and root do. */ \

@@ -69,6 +69,8 @@ static double angle(const test_case *t)
     X("rounding an f32 down", 0, WITHOUT(SUBNORMALS32), "cvt.rmi.f32.f32 %f, %a;", floorf(t->a), 0)          \
     X("an integer as f32", 0, WITHOUT(SUBNORMALS32), "mov.b64 %l, %x; cvt.rn.f32.u64 %f, %l;",               \
       (float)bits_of(t->x), 0)                                                                               \
+    X("a sum that flushes", 0, WITHOUT(FLUSHING_FMA32), "add.rn.ftz.f32 %f, %a, %b;",                        \
+      flushed(flushed(t->a) + flushed(t->b)), 0)                                                             \
     X("an f32 through f64", 1, WITHOUT(F64),                                                                 \
       "cvt.f64.f32 %d, %a; mul.rn.f64 %d, %d, %y; cvt.rn.f32.f64 %f, %d;", (float)(t->a * t->y), 0)          \
     X("an f64 fma", 1, WITHOUT(FMA64), "fma.rn.f64 %d, %y, %z, %x;", fma(t->y, t->z, t->x), 0)               \
@@ -79,6 +81,8 @@ static double angle(const test_case *t)
     X("an f32 product's error", 1, WITHOUT(FMA32) | WITHOUT(CONTRACT32),                                     \
       "mul.rn.f32 %f, %a, %b; neg.f32 %f, %f; fma.rn.f32 %f, %a, %b, %f;", fmaf(t->a, t->b, -(t->a * t->b)), \
       0)                                                                                                     \
+    X("two fmas with one product", 1, WITHOUT(FMA32) | WITHOUT(CONTRACT32),                                  \
+      "fma.rn.f32 %f, %b, %c, %b; fma.rn.f32 %f, %b, %c, %f;", fmaf(t->b, t->c, fmaf(t->b, t->c, t->b)), 0)  \
     X("an f32 minimum", 1, WITHOUT(MINMAX), "min.f32 %f, %a, %b;", least(t->a, t->b), 0)                     \
     X("an f32 maximum", 1, WITHOUT(MINMAX), "max.f32 %f, %a, %b;", -least(-t->a, -t->b), 0)                  \
     X("an f64 minimum", 1, WITHOUT(MINMAX), "min.f64 %d, %x, %y;", least(t->x, t->y), 0)                     \
@@ -87,9 +91,6 @@ static double angle(const test_case *t)
       "cvt.rn.f16.f32 %h, %c; st.u16 [%at+12], %h;"                                                          \
       "ld.volatile.u16 %h, [%at+12]; st.u32 [%at+12], %i; cvt.f32.f16 %f, %h;",                              \
       as_half(t->c), 0)                                                                                      \
-    X("an atomic f32 sum", 1, WITHOUT(ATOMIC_ADD_F32),                                                       \
-      "st.f32 [%out], %a; red.global.add.f32 [%out], %b; ld.volatile.f32 %f, [%out];",                       \
-      flushed(flushed(t->a) + flushed(t->b)), 0)                                                             \
     X("a sine", 1, WITHOUT(APPROXIMATIONS), "sin.approx.ftz.f32 %f, %w;", sin(angle(t)), -0x1.6p-21)         \
     X("a cosine", 1, WITHOUT(APPROXIMATIONS), "cos.approx.ftz.f32 %f, %w;", cos(angle(t)), -0x1.6p-21)       \
     X("an exponential", 1, WITHOUT(APPROXIMATIONS), "mul.rn.f32 %f, %w, 32.0; ex2.approx.ftz.f32 %f, %f;",   \
@@ -100,6 +101,11 @@ static double angle(const test_case *t)
     X("a reciprocal", 1, WITHOUT(APPROXIMATIONS), "rcp.approx.ftz.f32 %f, %w;", 1 / angle(t), 0x1p-23)       \
     X("a reciprocal root", 1, WITHOUT(APPROXIMATIONS), "rsqrt.approx.ftz.f32 %f, %w;", 1 / sqrt(angle(t)),   \
       0x1.2p-23)                                                                                             \
+    X("an atomic f32 sum", 2, WITHOUT(ATOMIC_ADD_F32),                                                       \
+      "st.f32 [%out], %a; red.global.add.f32 [%out], %b; ld.volatile.f32 %f, [%out];",                       \
+      flushed(flushed(t->a) + flushed(t->b)), 0)                                                             \
+    X("an fma that flushes", 2, WITHOUT(FLUSHING_FMA32), "fma.rn.ftz.f32 %f, %b, %c, %a;",                   \
+      flushed(fmaf(flushed(t->b), flushed(t->c), flushed(t->a))), 0)                                         \
     X("an f32 quotient", 2, WITHOUT(DIVIDE32) | WITHOUT(REFINE32), "div.rn.f32 %f, %a, %b;", t->a / t->b, 0) \
     X("an f32 root", 2, WITHOUT(SQRT32) | WITHOUT(REFINE32), "sqrt.rn.f32 %f, %b;", sqrtf(t->b), 0)
 

@@ -57,7 +57,7 @@ static tw_value *finish_element(tw_ir *ir, tw_data data, tw_value *x, bool flush
         RECTIFY
     };
     if (data.kind == 'f') {
-        x = flush && data.bits == 32 ? FLUSH(x) : x;
+        x = flush && data.bits == 32 ? tw_unary(ir, TW_FLUSH, x, 1) : x;
         return clamp == SATURATE ? tw_unary(ir, TW_FSAT, x, 0) : x;
     }
     x = flush ? flush_half(ir, data, x) : x;
@@ -249,7 +249,7 @@ static void change_sign(tw_front *f, tw_ir *ir)
     tw_value *x = tw_read(f, 1, type), *results[2];
     for (unsigned element = 0; element < 2; element++) {
         if (type.kind == 'f') {
-            results[element] = tw_unary(ir, (tw_op)f->variant, x, 0);
+            results[element] = tw_unary(ir, (tw_op)f->variant, tw_widen(ir, type, x, 0, flush), 0);
         } else {
             tw_value *half = AND(SHR(x, element * 16), 0xFFFF);
             results[element] = f->variant == TW_FNEG ? XOR(half, 0x8000) : AND(half, 0x7FFF);

@@ -179,7 +179,7 @@ static tw_value *fold_unary(tw_ir *ir, const tw_value *value, tw_value *x)
     case TW_FNEG:
         return x->op == value->op ? x->arg[0] : NULL;
     case TW_FLUSH:
-        return x->op == TW_FLUSH ? x : NULL;
+        return x->op == TW_FLUSH || x->op == TW_FLUSHING_FMA ? x : NULL;
     case TW_BITCAST:
         if (x->type == value->type)
             return x;

@@ -23,32 +23,6 @@ static bool has_fma(const tw_ir *ir, tw_type type)
            (type == TW_F64 ? has(ir, TW_HAS_FMA64) : has(ir, TW_HAS_FMA32) || has(ir, TW_HAS_CONTRACT32));
 }
 
-static tw_value *fuse(tw_ir *ir, tw_value *value, void *user)
-{
-    (void)user;
-    for (unsigned side = 0; side < 2 && value->op == TW_FADD && value->imm == TW_FUSIBLE; side++) {
-        tw_value *product = value->arg[side];
-        bool is_negated = false;
-        for (; (product->op == TW_FNEG || product->op == TW_FLUSH) && product->uses == 1;
-             product = product->arg[0])
-            is_negated ^= product->op == TW_FNEG;
-        if (product->op == TW_FMUL && product->imm == TW_FUSIBLE && product->uses == 1)
-            return FMA(is_negated ? FNEG(product->arg[0]) : product->arg[0], product->arg[1],
-                       value->arg[!side]);
-    }
-    return NULL;
-}
-
-void tw_fuse(tw_ir *ir)
-{
-    tw_rewrite(ir, fuse, NULL);
-    tw_simplify(ir);
-    tw_each (i, ir->blocks)
-        tw_each_value (value, ir->blocks.at[i])
-            if ((value->op == TW_FADD || value->op == TW_FMUL) && value->imm == TW_FUSIBLE)
-                value->imm = TW_NEAREST;
-}
-
 // `quick` where `is_ordinary`, and else the operation itself, which a later stage lowers.
 static tw_value *unless_rare(tw_ir *ir, const tw_value *value, tw_value *quick, tw_value *is_ordinary)
 {
@@ -136,6 +110,9 @@ static tw_value *directed_fma(tw_ir *ir, const tw_value *value)
 
 static tw_value *min_or_max(tw_ir *ir, tw_op op, tw_value *x, tw_value *y)
 {
+    // A constant settles NaN, and zeros too unless it is the zero that loses.
+    if (y->op == TW_CONST && !isnan(constant_of(y)) && y->imm != (op == TW_FMIN ? 0 : (uint32_t)INT32_MIN))
+        return SELECT(op == TW_FMIN ? FLT(x, y) : FLT(y, x), x, y);
     tw_value *y_wins = OR(op == TW_FMIN ? FLT(y, x) : FLT(x, y), NOT(FEQ(x, x)));
     tw_value *either_zero = BITCAST(x->type, tw_binary(ir, op == TW_FMIN ? TW_OR : TW_AND, BITS(x), BITS(y)));
     return SELECT(FEQ(x, y), either_zero, SELECT(y_wins, y, x));
@@ -145,7 +122,6 @@ static tw_value *lower_quickly(tw_ir *ir, tw_value *value, void *user)
 {
     (void)user;
     tw_value *x = value->arg[0];
-    const bool has_minmax = has(ir, TW_HAS_MINMAX) && has_type(ir, value->type);
     const bool can_refine =
         value->type == TW_F32 && value->imm == TW_NEAREST && has(ir, TW_HAS_REFINE32) && has_fma(ir, TW_F32);
     switch (value->op) {
@@ -157,6 +133,17 @@ static tw_value *lower_quickly(tw_ir *ir, tw_value *value, void *user)
         return can_refine && !has(ir, TW_HAS_DIVIDE32) ? refine_quotient(ir, value) : NULL;
     case TW_FSQRT:
         return can_refine && !has(ir, TW_HAS_SQRT32) ? refine_root(ir, value) : NULL;
+    default:
+        return NULL;
+    }
+}
+
+static tw_value *lower_choices(tw_ir *ir, tw_value *value, void *user)
+{
+    (void)user;
+    tw_value *x = value->arg[0];
+    const bool has_minmax = has(ir, TW_HAS_MINMAX) && has_type(ir, value->type);
+    switch (value->op) {
     case TW_FMIN:
     case TW_FMAX:
         return has_minmax ? NULL : min_or_max(ir, value->op, x, value->arg[1]);
@@ -165,6 +152,9 @@ static tw_value *lower_quickly(tw_ir *ir, tw_value *value, void *user)
         return has_minmax ? NULL : SELECT(FLT(zero, x), SELECT(FLT(x, one), x, one), zero);
     }
     case TW_FLUSH:
+        if (has(ir, TW_HAS_FLUSHING_FMA32))
+            return tw_emit(ir,
+                           (tw_value){.op = TW_FLUSHING_FMA, .type = TW_F32, .arg = {x, F32(1), F32(-0.0)}});
         return BITCAST(TW_F32, SELECT(EQ(AND(BITS(x), 0x7F800000), 0), AND(BITS(x), INT32_MIN), BITS(x)));
     default:
         return NULL;
@@ -286,6 +276,7 @@ void tw_lower_floats(tw_ir *ir)
     if (!has(ir, TW_HAS_APPROXIMATIONS))
         tw_rewrite(ir, tw_lower_approximation, NULL);
     tw_rewrite(ir, lower_quickly, NULL);
+    tw_rewrite(ir, lower_choices, NULL);
     tw_rewrite(ir, lower_through_double, NULL);
     tw_rewrite(ir, lower_to_integers, NULL);
     if (!has(ir, TW_HAS_F64))

@@ -4,7 +4,8 @@
 
 #include "translate/ir/build.h"
 
-// Makes an fma of each fusible product and sum, as NVIDIA's assembler does. Needs the counts of uses.
+// Makes an fma of each fusible product and sum, as NVIDIA's assembler does, and settles .ftz. Needs the
+// counts of uses.
 void tw_fuse(tw_ir *ir);
 // Leaves no access in the generic or the parameter space.
 void tw_lower_spaces(tw_ir *ir);

@@ -48,6 +48,7 @@ static const char *const patterns[TW_OP_COUNT] = {
     [TW_FADD] = "$0 + $1",
     [TW_FMUL] = "$0 * $1",
     [TW_FMA] = "fma($0, $1, $2)",
+    [TW_FLUSHING_FMA] = "fma($0, $1, $2)",
     [TW_FDIV] = "$0 / $1",
     [TW_FSQRT] = "sqrt($0)",
     [TW_FCONVERT] = "($T)$0",

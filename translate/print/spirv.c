@@ -89,10 +89,7 @@ static void print_float_modes(tw_spirv *s, uint32_t function)
     for (tw_type type = TW_F32; type <= TW_F64; type++) {
         if (!s->types[type])
             continue;
-        if (tw_has(caps, TW_HAS_FLOAT_CONTROLS2)) {
-            tw_spirv_require(s, TW_SPV_FLOAT_CONTROLS2, "SPV_KHR_float_controls2");
-            EMIT(TW_HEADING, SpvOpExecutionModeId, function, TW_SPV_FAST_MATH_DEFAULT, TYPE(type), WORD(0));
-        } else if (tw_has(caps, TW_HAS_KEEP_SPECIALS)) {
+        if (tw_has(caps, TW_HAS_KEEP_SPECIALS)) {
             tw_spirv_require(s, SpvCapabilitySignedZeroInfNanPreserve, NULL);
             EMIT(TW_HEADING, SpvOpExecutionMode, function, SpvExecutionModeSignedZeroInfNanPreserve,
                  tw_bits(type));

@@ -10,9 +10,6 @@
 // Newer than the headers of the oldest system that we build on.
 enum {
     TW_SPV_MAXIMALLY_RECONVERGES = 6023,
-    TW_SPV_FAST_MATH_DEFAULT = 6028,
-    TW_SPV_FLOAT_CONTROLS2 = 6029,
-    TW_SPV_ALLOW_CONTRACT = 0x10000,
 };
 
 // In the order of the module.

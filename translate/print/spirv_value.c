@@ -42,12 +42,12 @@ static const uint16_t opcodes[TW_OP_COUNT] = {
 };
 
 static const uint16_t functions[TW_OP_COUNT] = {
-    [TW_UMIN] = GLSLstd450UMin,  [TW_UMAX] = GLSLstd450UMax,        [TW_SMIN] = GLSLstd450SMin,
-    [TW_SMAX] = GLSLstd450SMax,  [TW_TOP_BIT] = GLSLstd450FindUMsb, [TW_FMA] = GLSLstd450Fma,
-    [TW_FSQRT] = GLSLstd450Sqrt, [TW_FABS] = GLSLstd450FAbs,        [TW_FMIN] = GLSLstd450NMin,
-    [TW_FMAX] = GLSLstd450NMax,  [TW_FAST_SQRT] = GLSLstd450Sqrt,   [TW_RSQRT] = GLSLstd450InverseSqrt,
-    [TW_SIN] = GLSLstd450Sin,    [TW_COS] = GLSLstd450Cos,          [TW_EXP2] = GLSLstd450Exp2,
-    [TW_LOG2] = GLSLstd450Log2,
+    [TW_UMIN] = GLSLstd450UMin,         [TW_UMAX] = GLSLstd450UMax,        [TW_SMIN] = GLSLstd450SMin,
+    [TW_SMAX] = GLSLstd450SMax,         [TW_TOP_BIT] = GLSLstd450FindUMsb, [TW_FMA] = GLSLstd450Fma,
+    [TW_FLUSHING_FMA] = GLSLstd450Fma,  [TW_FSQRT] = GLSLstd450Sqrt,       [TW_FABS] = GLSLstd450FAbs,
+    [TW_FMIN] = GLSLstd450NMin,         [TW_FMAX] = GLSLstd450NMax,        [TW_FAST_SQRT] = GLSLstd450Sqrt,
+    [TW_RSQRT] = GLSLstd450InverseSqrt, [TW_SIN] = GLSLstd450Sin,          [TW_COS] = GLSLstd450Cos,
+    [TW_EXP2] = GLSLstd450Exp2,         [TW_LOG2] = GLSLstd450Log2,
 };
 
 static uint32_t constant(tw_spirv *s, tw_type type, uint64_t bits)
@@ -112,15 +112,15 @@ static uint32_t ballot(tw_spirv *s, uint32_t condition)
     return COMPUTE(SpvOpCompositeExtract, TYPE(TW_I32), words, 0);
 }
 
-static uint32_t contracted_fma(tw_spirv *s, uint32_t type, const uint32_t *x)
+// A driver fuses only a product that has one use, and it merges equal products first. So one factor passes
+// through an insertion of no bits, from a source that no other has. That costs nothing in the end.
+static uint32_t contracted_fma(tw_spirv *s, const tw_value *value, const uint32_t *x)
 {
-    const uint32_t product = COMPUTE(SpvOpFMul, type, x[0], x[1]),
-                   sum = COMPUTE(SpvOpFAdd, type, product, x[2]);
-    if (tw_has(&s->ir->caps, TW_HAS_FLOAT_CONTROLS2)) {
-        EMIT(TW_DECORATIONS, SpvOpDecorate, product, SpvDecorationFPFastMathMode, TW_SPV_ALLOW_CONTRACT);
-        EMIT(TW_DECORATIONS, SpvOpDecorate, sum, SpvDecorationFPFastMathMode, TW_SPV_ALLOW_CONTRACT);
-    }
-    return sum;
+    const uint32_t type = TYPE(TW_F32), word = TYPE(TW_I32), side = value->arg[0]->op == TW_CONST;
+    const uint32_t bits = COMPUTE(SpvOpBitcast, word, x[side]);
+    const uint32_t unique = COMPUTE(SpvOpBitFieldInsert, word, bits, WORD(value->id), WORD(0), WORD(0));
+    const uint32_t product = COMPUTE(SpvOpFMul, type, COMPUTE(SpvOpBitcast, type, unique), x[!side]);
+    return COMPUTE(SpvOpFAdd, type, product, x[2]);
 }
 
 static uint32_t compound(tw_spirv *s, const tw_value *value, uint32_t type, const uint32_t *x)
@@ -189,14 +189,14 @@ uint32_t tw_spirv_value(tw_spirv *s, const tw_value *value)
     if (value->type == TW_BOOL && value->op >= TW_AND && value->op <= TW_XOR)
         return tw_spirv_result(s, TW_CODE, logical[value->op - TW_AND], type, operands, count);
     if (value->op == TW_FMA && value->type == TW_F32 && !tw_has(&s->ir->caps, TW_HAS_FMA32))
-        return contracted_fma(s, type, operands);
+        return contracted_fma(s, value, operands);
     if (opcodes[value->op])
         id = tw_spirv_result(s, TW_CODE, opcodes[value->op], type, operands, count);
     else if (functions[value->op])
         id = tw_spirv_result(s, TW_CODE, SpvOpExtInst, type, words, count + 2);
     else
         return compound(s, value, type, operands);
-    if (value->op >= TW_FADD && value->op <= TW_FSQRT && !tw_has(&s->ir->caps, TW_HAS_FLOAT_CONTROLS2))
+    if ((value->op >= TW_FADD && value->op <= TW_FSQRT) || value->op == TW_FLUSHING_FMA)
         EMIT(TW_DECORATIONS, SpvOpDecorate, id, SpvDecorationNoContraction);
     return id;
 }
