@@ -19,7 +19,7 @@ static const char usage[] =
     "  --list         print the forms\n"
     "  --show         print their recorded rows\n"
     "  --ptx          print their kernels\n"
-    "  --rows N       print at most N wrong rows of a form (3)\n"
+    "  --rows N       print at most N rows of a form (3 wrong ones, or all with --show)\n"
     "  --record       write the results in place of checking them\n"
     "  --data FOLDER  where forms/ and recorded.zst are\n";
 
@@ -119,7 +119,7 @@ static outcome review(const session *run, const form *one, const uint64_t *actua
             continue;
         if (actual && !wrong++)
             printf("FAILED %s\n", one->text);
-        if (wrong <= run->printed_rows)
+        if (actual ? wrong <= run->printed_rows : row < run->printed_rows)
             print_row(one, row, expected, actual);
     }
     if (wrong)
@@ -226,13 +226,15 @@ static void read_arguments(session *run, int argc, char **argv)
             exit(2);
         }
     }
+    if (!run->printed_rows)
+        run->printed_rows = run->mode == SHOW ? UINT32_MAX : 3;
     for (int i = optind; i < argc; i++)
         tw_push(&run->arena, run->wanted, argv[i]);
 }
 
 int main(int argc, char **argv)
 {
-    static session run = {.folder = CONFORMANCE_DATA, .printed_rows = 3};
+    static session run = {.folder = CONFORMANCE_DATA};
     setvbuf(stdout, NULL, _IOLBF, 0);
     read_arguments(&run, argc, argv);
     form_list forms = chosen_forms(&run);

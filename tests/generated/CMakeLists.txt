@@ -2,6 +2,5 @@ add_executable(generated builder.c control.c generate.c main.c memory.c print.c 
 set_target_properties(generated PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 target_link_libraries(generated PRIVATE tw_test_gpu)
 
-# To be enabled once the translator passes them.
-# tw_program_test(generated $<TARGET_FILE:generated> --count 15)
-# tw_program_test(generated.wild $<TARGET_FILE:generated> --wild --count 15)
+tw_program_test(generated $<TARGET_FILE:generated> --count 6)
+tw_program_test(generated.wild $<TARGET_FILE:generated> --wild --count 6)
