@@ -1,1 +1,1 @@
-target_sources(tw_translate PRIVATE front/matrix.c front/video.c)
+target_sources(tw_translate PRIVATE front/fragment.c front/matrix.c front/product.c front/video.c)
