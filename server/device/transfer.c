@@ -6,6 +6,7 @@
 enum {
     // From here on a row is worth a command of its own.
     WIDE_ROW_BYTES = 256 << 10,
+    VECTOR_BYTES = 16,
     BOUNCE_BYTES = 16 << 20,
 };
 
@@ -124,7 +125,31 @@ static bool kernel_is_faster(const tw_context *context, const tw_copy *rows, tw_
     if (rows->height > few_rows && rows->width < WIDE_ROW_BYTES)
         return true;
     return rows->from && context->device->slow_copies && !to.memory->host && !from.memory->host &&
-           (rows->to | rows->from | rows->width) % 4 == 0 && !overlap(to, from, rows->width);
+           ((rows->to | rows->from | rows->width) % 4 == 0 || rows->width >= WIDE_ROW_BYTES) &&
+           !overlap(to, from, rows->width);
+}
+
+// One odd byte makes a GPU move them all singly, so a long copy's ends go apart from its middle.
+static bool has_ragged_ends(const tw_context *context, const tw_copy *rows, tw_place to, tw_place from)
+{
+    return context->device->slow_copies && rows->height == 1 && rows->width >= WIDE_ROW_BYTES &&
+           (rows->to - rows->from) % VECTOR_BYTES == 0 && (rows->to | rows->width) % VECTOR_BYTES &&
+           !overlap(to, from, rows->width);
+}
+
+static bool copy_in_three(tw_context *context, uint32_t stream, const tw_copy *row, tw_error *error)
+{
+    uint64_t head = -row->to % VECTOR_BYTES;
+    const uint64_t cuts[] = {0, head, row->width - (row->width - head) % VECTOR_BYTES, row->width};
+    for (size_t i = 0; i < 3; i++) {
+        tw_copy part = {.to = row->to + cuts[i],
+                        .from = row->from + cuts[i],
+                        .width = cuts[i + 1] - cuts[i],
+                        .height = 1};
+        if (!tw_context_copy(context, stream, &part, error))
+            return false;
+    }
+    return true;
 }
 
 bool tw_context_copy(tw_context *context, uint32_t stream, const tw_copy *copy, tw_error *error)
@@ -139,6 +164,8 @@ bool tw_context_copy(tw_context *context, uint32_t stream, const tw_copy *copy, 
         !find_rows(context, "source", rows.from, rows.from_pitch, rows.width, rows.height, &from, error))
         return false;
     join_adjacent_rows(&rows);
+    if (has_ragged_ends(context, &rows, to, from))
+        return copy_in_three(context, stream, &rows, error);
     if (kernel_is_faster(context, &rows, to, from))
         return tw_move_rows(context, stream, &rows, 0, error);
     for (uint64_t y = 0; y < rows.height && !context->progress.fault.status; y++) {

@@ -173,12 +173,34 @@ static void overlapping_copies_move_the_old_bytes(void **state)
     assert_memory_equal(download(pointer + 5, WORDS * 4), words, WORDS * 4);
 }
 
+static void long_copies_with_ragged_ends(void **state)
+{
+    (void)state;
+    const struct {
+        size_t to, from;
+        uint32_t to_offset, from_offset, size;
+    } cases[] = {{0, 1, 0, 0, 300001},
+                 {1, 0, 300005, 21, 299999},
+                 {0, 1, 600001, 2, 300000},
+                 {2, 1, 3, 19, 900013},
+                 {1, 3, 700000, 16, 270015}};
+    make_areas();
+    for (size_t i = 0; i < TW_COUNT(cases); i++) {
+        struct area *to = &areas[cases[i].to], *from = &areas[cases[i].from];
+        copy_bytes(1, to->pointer + cases[i].to_offset, from->pointer + cases[i].from_offset, cases[i].size);
+        memcpy(to->expected + cases[i].to_offset, from->expected + cases[i].from_offset, cases[i].size);
+    }
+    check_areas();
+}
+
 static void more_rows_than_a_grid_has(void **state)
 {
     (void)state;
     enum {
         ROWS = 2200000
     };
+    if (device.is_cpu && !device.maps_host_memory)
+        skip(); // all memory is the host's then, so no kernel is used
     uint64_t pointer = allocate(ROWS * 8);
     assert_ok(tw_context_fill(context, 0, &(tw_fill){pointer, 8, 1, ROWS, 0x11223344, 4}, &error));
     assert_ok(tw_context_copy(context, 0, &(tw_copy){pointer + 4, 8, pointer, 8, 4, ROWS - 1}, &error));
@@ -246,6 +268,7 @@ int test_transfers(void)
         device_test(streams_are_ordered_where_promised),
         device_test(many_streams_run_side_by_side),
         device_test(overlapping_copies_move_the_old_bytes),
+        device_test(long_copies_with_ragged_ends),
         device_test(more_rows_than_a_grid_has),
         device_test(bad_copies_are_refused),
         device_test(bad_fills_and_writes_are_refused),

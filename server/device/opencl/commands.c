@@ -39,9 +39,39 @@ void tw_cl_dispatch(tw_device *device, tw_pipeline *pipeline, const void *argume
         MUST(cl, clEnqueueNDRangeKernel, cl->queue, pipeline->kernel, 3, NULL, all, group, 0, NULL, NULL);
 }
 
+static tw_cl_pages *pages_of(tw_place place)
+{
+    return place.memory->host ? place.memory->handle : NULL;
+}
+
+// NVIDIA's driver may read a copy's host memory as soon as it is enqueued, ahead of the queue, and then also
+// write it if both sides are the host's. So such a copy waits for the earlier ones that it depends on.
+static void order_host_copy(tw_cl_device *cl, tw_place to, tw_place from, uint64_t size)
+{
+    tw_cl_pages *source = pages_of(from), *target = pages_of(to);
+    uint64_t serial = cl->submitted + 1;
+    if (source) {
+        bool stale = source->written_by > cl->finished && from.offset < source->written_end &&
+                     source->written_start < from.offset + size;
+        if (stale || (target && target->used_by > cl->finished)) {
+            MUST(cl, clFinish, cl->queue);
+            source->written_by = 0;
+        }
+        source->used_by = serial;
+    }
+    if (target) {
+        bool first = target->written_by <= cl->finished;
+        target->written_start = first ? to.offset : TW_MIN(target->written_start, to.offset);
+        target->written_end = TW_MAX(first ? 0 : target->written_end, to.offset + size);
+        target->used_by = target->written_by = serial;
+    }
+}
+
 void tw_cl_copy(tw_device *device, tw_place to, tw_place from, uint64_t size)
 {
     tw_cl_device *cl = tw_cl(device);
+    if (cl->is_remote)
+        order_host_copy(cl, to, from, size);
     MUST(cl, clEnqueueSVMMemcpy, cl->queue, CL_FALSE, address_of(to), address_of(from), size, 0, NULL, NULL);
 }
 

@@ -64,6 +64,7 @@ static tw_device *open_device(const tw_device_info *info, tw_error *fault, tw_er
     // Asked for a binary, PoCL compiles the kernel a second time, for groups of any size. Its own cache has
     // the code for the real size.
     cl->saves_binaries = !tw_cl_is_pocl(info);
+    cl->is_remote = !info->maps_host_memory;
     return &cl->base;
 }
 
@@ -85,16 +86,18 @@ static bool allocate(tw_device *device, tw_memory *memory, tw_error *error)
 static bool import(tw_device *device, tw_memory *memory, tw_error *error)
 {
     (void)device;
-    (void)error;
     memory->address = (uintptr_t)memory->host;
-    return true;
+    memory->handle = tw_device_calloc(sizeof(tw_cl_pages), error);
+    return memory->handle;
 }
 
 static void release(tw_device *device, tw_memory *memory)
 {
     tw_cl_device *cl = tw_cl(device);
-    if (!memory->handle)
+    if (memory->host) {
+        free(memory->handle);
         return;
+    }
     tw_each (i, cl->allocations)
         if (cl->allocations.at[i] == memory->handle)
             cl->allocations.at[i] = cl->allocations.at[--cl->allocations.count];

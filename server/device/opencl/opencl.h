@@ -15,6 +15,7 @@ typedef struct tw_cl_device {
     cl_command_queue queue;
     const char *build_options;
     bool saves_binaries;
+    bool is_remote; // does not share the host's memory
 
     // A kernel must be told of the allocations that it reaches through addresses in its argument.
     tw_arena arena;
@@ -26,6 +27,12 @@ typedef struct tw_cl_device {
     uint64_t submitted, finished;
     uint64_t news_ns; // when a batch last started or finished
 } tw_cl_device;
+
+// The handle of imported pages: what unfinished copies do to them.
+typedef struct tw_cl_pages {
+    uint64_t used_by, written_by; // serials
+    uint64_t written_start, written_end;
+} tw_cl_pages;
 
 struct tw_pipeline {
     cl_kernel kernel;

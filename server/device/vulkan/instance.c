@@ -2,6 +2,13 @@
 #include "common/log.h"
 #include "server/device/vulkan/vulkan.h"
 
+// That part of the layer leaks, which would hide leaks of our own.
+#ifdef __SANITIZE_ADDRESS__
+#define CHECK_BARRIERS 0
+#else
+#define CHECK_BARRIERS 1
+#endif
+
 bool tw_vk_check(VkResult result, const char *call, tw_error *error)
 {
     switch (result) {
@@ -59,7 +66,7 @@ bool tw_vk_instance_open(tw_vk_instance *instance, tw_device *device, tw_error *
     bool validate = device && tw_validating();
     VkValidationFeaturesEXT checks = {
         .sType = VK_STRUCTURE_TYPE_VALIDATION_FEATURES_EXT,
-        .enabledValidationFeatureCount = 1,
+        .enabledValidationFeatureCount = CHECK_BARRIERS,
         .pEnabledValidationFeatures =
             &(VkValidationFeatureEnableEXT){VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT},
         // That is a file in the user's home.
