@@ -87,16 +87,17 @@ static double angle(const test_case *t)
     X("an f32 maximum", 1, WITHOUT(MINMAX), "max.f32 %f, %a, %b;", -least(-t->a, -t->b), 0)                  \
     X("an f64 minimum", 1, WITHOUT(MINMAX), "min.f64 %d, %x, %y;", least(t->x, t->y), 0)                     \
     X("saturation", 1, WITHOUT(MINMAX), "cvt.sat.f32.f32 %f, %a;", t->a > 0 ? fmin(t->a, 1) : 0, 0)          \
-    X("an f32 through f16", 1, WITHOUT(HALF),                                                                \
-      "cvt.rn.f16.f32 %h, %c; st.u16 [%at+12], %h;"                                                          \
-      "ld.volatile.u16 %h, [%at+12]; st.u32 [%at+12], %i; cvt.f32.f16 %f, %h;",                              \
-      as_half(t->c), 0)                                                                                      \
+    X("an f32 through f16", 1, WITHOUT(HALF), "cvt.rn.f16.f32 %h, %c; cvt.f32.f16 %f, %h;", as_half(t->c),   \
+      0)                                                                                                     \
+    X("an f64 through f32", 1, WITHOUT(F64), "cvt.rn.f32.f64 %t, %z; cvt.f64.f32 %d, %t;", (float)t->z, 0)   \
     X("a sine", 1, WITHOUT(APPROXIMATIONS), "sin.approx.ftz.f32 %f, %w;", sin(angle(t)), -0x1.6p-21)         \
     X("a cosine", 1, WITHOUT(APPROXIMATIONS), "cos.approx.ftz.f32 %f, %w;", cos(angle(t)), -0x1.6p-21)       \
     X("an exponential", 1, WITHOUT(APPROXIMATIONS), "mul.rn.f32 %f, %w, 32.0; ex2.approx.ftz.f32 %f, %f;",   \
       exp2(angle(t) * 32), 0x1p-22)                                                                          \
     X("an exponential's limits", 1, WITHOUT(APPROXIMATIONS),                                                 \
       "cvt.rzi.f32.f32 %f, %a; ex2.approx.ftz.f32 %f, %f;", flushed(exp2f(truncf(t->a))), 0)                 \
+    X("an exponential near zero", 1, WITHOUT(APPROXIMATIONS),                                                \
+      "mul.rn.f32 %f, %w, 0f00000400; ex2.approx.ftz.f32 %f, %f;", 1, 0)                                     \
     X("a logarithm", 1, WITHOUT(APPROXIMATIONS), "lg2.approx.ftz.f32 %f, %w;", log2(angle(t)), -0x1p-22)     \
     X("a reciprocal", 1, WITHOUT(APPROXIMATIONS), "rcp.approx.ftz.f32 %f, %w;", 1 / angle(t), 0x1p-23)       \
     X("a reciprocal root", 1, WITHOUT(APPROXIMATIONS), "rsqrt.approx.ftz.f32 %f, %w;", 1 / sqrt(angle(t)),   \
@@ -160,7 +161,7 @@ static char *probe_text(void)
     tw_text_printf(
         &text,
         ".version 8.0\n.target sm_80\n.entry probe(.param .u64 cases)\n{\n"
-        ".reg .f32 %%a, %%b, %%c, %%w, %%f; .reg .f64 %%x, %%y, %%z, %%d; .reg .b16 %%h;\n"
+        ".reg .f32 %%a, %%b, %%c, %%w, %%t, %%f; .reg .f64 %%x, %%y, %%z, %%d; .reg .b16 %%h;\n"
         ".reg .u32 %%i, %%r, %%s; .reg .u64 %%at, %%out, %%l; .reg .pred %%p;\n"
         ".reg .u32 %%done; mov.u32 %%done, 0; mov.u32 %%i, %%tid.x;\n"
         "next: ld.param.u64 %%at, [cases]; mad.wide.u32 %%at, %%i, %zu, %%at;\n"

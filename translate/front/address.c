@@ -127,7 +127,8 @@ static tw_value *is_in_space(tw_front *f, int space, tw_value *address)
         ir->needs.flags |= TW_NEEDS_PARAMETERS_IN_MEMORY;
         return ULT(SUB(ADD(address, HEADER(bias)), HEADER(parameters)), ir->parameter_bytes);
     default:
-        return AND(NE(HIGH(address), TW_SHARED_WINDOW), NE(HIGH(address), TW_LOCAL_WINDOW));
+        return NOT(OR(OR(is_in_space(f, TW_SYMBOL_SHARED, address), is_in_space(f, TW_SYMBOL_LOCAL, address)),
+                      is_in_space(f, TW_SYMBOL_CONSTANT, address)));
     }
 }
 

@@ -32,23 +32,42 @@ static void move_pieces(tw_front *f, tw_ir *ir, const tw_operand *to, const tw_o
     tw_write_operand(f, to, whole, piece.bits == 32 && count == 2 ? PACK(pieces[0], pieces[1]) : x);
 }
 
+// The 32-bit words of a .b128 register, or of a vector that fills one.
+static void move_words(tw_front *f, tw_ir *ir, const tw_operand *to, const tw_operand *from)
+{
+    const uint32_t read = from->count == 4 ? 4 : 2, written = to->count == 4 ? 4 : 2;
+    tw_value *words[4];
+    from = tw_items(f, from, read);
+    to = tw_items(f, to, written);
+    for (uint32_t i = 0; i < 4; i++) {
+        tw_value *x = tw_read_operand(f, &from[i * read / 4], read == 4 ? TW_B32 : TW_B64);
+        words[i] = read == 4 ? x : i % 2 ? HIGH(x) : LOW(x);
+    }
+    for (uint32_t i = 0; i < written; i++)
+        tw_write_operand(f, &to[i], written == 4 ? TW_B32 : TW_B64,
+                         written == 4 ? words[i] : PACK(words[2 * i], words[2 * i + 1]));
+}
+
 static void move(tw_front *f, tw_ir *ir)
 {
     const tw_operand *to = tw_operand_at(f, 0), *from = tw_operand_at(f, 1);
-    const bool is_b128 = !f->types[0].kind && !tw_require(f, "b128");
-    const uint32_t count = is_b128 ? 2 : 1U << (tw_choose(f, "v2 v4") + 1);
+    const uint32_t count = 1U << (tw_choose(f, "v2 v4") + 1);
+    if (!f->types[0].kind) {
+        tw_require(f, "b128");
+        move_words(f, ir, to, from);
+        return;
+    }
     if (count == 1 && (to->kind == TW_OPERAND_VECTOR || from->kind == TW_OPERAND_VECTOR)) {
         move_pieces(f, ir, to, from);
         return;
     }
-    const tw_data type = is_b128 ? TW_B64 : f->types[0];
     tw_value *values[4];
     from = tw_items(f, from, count);
     to = tw_items(f, to, count);
     for (uint32_t i = 0; i < count; i++)
-        values[i] = tw_read_operand(f, &from[i], type);
+        values[i] = tw_read_operand(f, &from[i], f->types[0]);
     for (uint32_t i = 0; i < count; i++)
-        tw_write_operand(f, &to[i], type, values[i]);
+        tw_write_operand(f, &to[i], f->types[0], values[i]);
 }
 
 // Clamps `x`, in its own width, to the range of `to`.
@@ -139,7 +158,7 @@ static void to_float(tw_front *f, tw_ir *ir)
     tw_value *results[2];
     for (unsigned i = 0; i <= to.is_pair; i++) {
         tw_value *x = tw_read(f, to.is_pair ? 2 - i : 1, from);
-        x = is_float ? tw_widen(ir, from, x, 0, flush && from.kind == 'f') : x;
+        x = is_float ? tw_widen(ir, from, x, 0, flush && from.kind == 'f' && to.kind != 'h') : x;
         x = element_to_float(ir, to, from, whole < 0 ? x : tw_unary(ir, TW_FROUND, x, (unsigned)whole),
                              rounding);
         results[i] = stays_finite ? SUB(x, BIT(EQ(AND(x, 0x7FFF), to.kind == 'h' ? 0x7C00 : 0x7F80))) : x;

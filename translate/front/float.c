@@ -78,12 +78,19 @@ tw_value *tw_finish_floats(tw_front *f, tw_data data, tw_value *const *elements,
     return data.is_pair ? OR(first, SHL(finish_element(ir, data, elements[1], flush, clamp), 16)) : first;
 }
 
+// A result is tiny if it would round to less than the least normal f16 with no lower limit on the exponent.
+static tw_value *narrow_result(tw_ir *ir, const operation *o, tw_value *x)
+{
+    if (o->flush && o->type.kind == 'h')
+        x = SELECT(FLT(FABS(x), F32(0x1p-14 - 0x1p-26)), BITCAST(TW_F32, AND(BITS(x), INT32_MIN)), x);
+    return tw_narrow(ir, o->type, x, o->rounding);
+}
+
 // The product of two f16 is exact in f32. That of two bf16 is too, unless it leaves the normal range.
 static tw_value *narrow_fma(tw_ir *ir, const operation *o)
 {
     tw_value *product = FMUL(o->x, o->y);
-    tw_variable *result =
-        tw_variable_from(ir, tw_narrow(ir, o->type, tw_sum_to_odd(ir, product, o->z), o->rounding));
+    tw_variable *result = tw_variable_from(ir, narrow_result(ir, o, tw_sum_to_odd(ir, product, o->z)));
     if (o->type.kind == 'B') {
         tw_value *is_normal = AND(FLE(F32(0x1p-100), FABS(product)), FLE(FABS(product), F32(0x1p120)));
         tw_block *skip = tw_if(ir, NOT(OR(is_normal, OR(FEQ(o->x, F32(0)), FEQ(o->y, F32(0))))));
@@ -235,9 +242,8 @@ static void arithmetic(tw_front *f, tw_ir *ir)
         o.x = tw_widen(ir, o.type, sources[0], element, flush_sources);
         o.y = count > 1 ? tw_widen(ir, o.type, sources[1], element, flush_sources) : NULL;
         o.z = count > 2 ? tw_widen(ir, o.type, sources[2], element, flush_sources) : NULL;
-        results[element] = o.op == TW_FMA && o.type.kind != 'f'
-                               ? narrow_fma(ir, &o)
-                               : tw_narrow(ir, o.type, compute(ir, &o), o.rounding);
+        results[element] = o.op == TW_FMA && o.type.kind != 'f' ? narrow_fma(ir, &o)
+                                                                : narrow_result(ir, &o, compute(ir, &o));
     }
     tw_write(f, 0, o.type, tw_finish_floats(f, o.type, results, o.flush));
 }

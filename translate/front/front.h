@@ -14,6 +14,11 @@
 #define TW_FLOAT32 ((tw_data){'f', 32, false})
 #define TW_FLOAT64 ((tw_data){'f', 64, false})
 
+enum {
+    // The start of shared memory, in a kernel that asks for it. Cooperative groups keeps its scratch there.
+    TW_RESERVED_SHARED = 1024
+};
+
 // Where one of a body's symbols lives, in one expansion of that body.
 typedef struct tw_slot {
     tw_variable **parts; // a register's elements, or the 32-bit words of a call's parameter

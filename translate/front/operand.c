@@ -47,7 +47,9 @@ const tw_operand *tw_items(tw_front *f, const tw_operand *operand, uint32_t coun
         return operand->items;
     if (count == 1)
         return operand;
-    if (is_register(operand) && tw_part_count(operand->symbol) == count && !operand->selector.length) {
+    const bool is_whole = is_register(operand) ? tw_part_count(operand->symbol) == count
+                                               : operand->kind == TW_OPERAND_SPECIAL && count <= 4;
+    if (is_whole && !operand->selector.length) {
         tw_operand *elements = tw_new(f->ir->arena, tw_operand, count);
         for (uint32_t i = 0; i < count; i++) {
             elements[i] = *operand;

@@ -92,7 +92,10 @@ static void pick_routine(const tw_calls *calls, tw_callee *callee)
 
 static bool lay_out_shared(tw_front *f)
 {
-    uint64_t size = 0, dynamic_alignment = 4;
+    uint64_t reserved = 0, dynamic_alignment = 4;
+    tw_each (i, f->calls->all)
+        reserved = f->calls->all.at[i]->body->uses_reserved_shared ? TW_RESERVED_SHARED : reserved;
+    uint64_t size = reserved;
     tw_each (i, f->calls->all) {
         const tw_symbols *mentioned = &f->calls->all.at[i]->body->mentioned;
         tw_each (m, *mentioned) {
@@ -107,7 +110,7 @@ static bool lay_out_shared(tw_front *f)
             *tw_map_slot(&f->shared_offsets, f->ir->arena, &symbol, sizeof symbol) = offset;
             *offset = (uint32_t)tw_align_up(size, symbol->alignment);
             size = *offset + symbol->size;
-            if (size > TW_MAX_STATIC_SHARED)
+            if (size > TW_MAX_STATIC_SHARED + reserved)
                 return tw_fail(f->error, TW_INVALID_PTX, "it declares more than 48 KiB of shared memory");
         }
     }

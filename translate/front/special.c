@@ -73,11 +73,6 @@ static tw_value *grid_workspace(tw_ir *ir)
     return SELECT(EQ(HEADER(is_cooperative), 0), I64(0), pointer);
 }
 
-static bool has_prefix(tw_word name, const char *prefix)
-{
-    return name.length > strlen(prefix) && !memcmp(name.text, prefix, strlen(prefix));
-}
-
 tw_value *tw_special_register(tw_front *f, const tw_operand *operand)
 {
     tw_ir *ir = f->ir;
@@ -101,8 +96,10 @@ tw_value *tw_special_register(tw_front *f, const tw_operand *operand)
                                     I64(1), dynamic,          ADD(dynamic, ir->shared_bytes)};
         return values[which];
     }
-    if (!has_prefix(name, "%envreg") && !has_prefix(name, "%pm") &&
-        !has_prefix(name, "%reserved_smem_offset"))
+    if (tw_word_among(name, "%reserved_smem_offset_end %reserved_smem_offset_cap") >= 0)
+        return I32(TW_RESERVED_SHARED);
+    if (!tw_word_starts(name, "%envreg") && !tw_word_starts(name, "%pm") &&
+        !tw_word_starts(name, "%reserved_smem_offset"))
         tw_invalid(f, "'%.*s' is not declared", TW_WORD(name));
     return I32(0);
 }

@@ -162,14 +162,12 @@ static tw_value *within_word(tw_ir *ir, const tw_value *value)
     access.bytes = 4;
     if (value->op == TW_LOAD)
         return AND(SHR(tw_load(ir, access, address), shift), ones);
-    access.order = access.space == TW_LOCAL ? TW_PLAIN : TW_RELAXED;
-    tw_value *old = tw_load(ir, access, address),
-             *change = SHL(AND(XOR(SHR(old, shift), value->arg[1]), ones), shift);
+    tw_value *field = SHL(AND(value->arg[1], ones), shift), *others = INVERT(SHL(I32(ones), shift));
     if (access.space == TW_LOCAL)
-        return tw_store(ir, access, address, XOR(old, change));
-    // Threads may also store one value to the same byte, so the change is made in steps that can be repeated.
-    tw_atomic_op(ir, access, TW_ATOMIC_AND, address, INVERT(AND(change, old)), NULL);
-    return tw_atomic_op(ir, access, TW_ATOMIC_OR, address, AND(change, INVERT(old)), NULL);
+        return tw_store(ir, access, address, OR(AND(tw_load(ir, access, address), others), field));
+    // Several threads may store the same value, so neither step undoes the other.
+    tw_atomic_op(ir, access, TW_ATOMIC_AND, address, OR(others, field), NULL);
+    return tw_atomic_op(ir, access, TW_ATOMIC_OR, address, field, NULL);
 }
 
 static tw_value *fit_width(tw_ir *ir, tw_value *value, void *user)

@@ -112,15 +112,28 @@ static uint32_t ballot(tw_spirv *s, uint32_t condition)
     return COMPUTE(SpvOpCompositeExtract, TYPE(TW_I32), words, 0);
 }
 
-// A driver fuses only a product that has one use, and it merges equal products first. So one factor passes
-// through an insertion of no bits, from a source that no other has. That costs nothing in the end.
+// The same word, in a form that the driver's optimiser can neither see through nor take for another: no bits
+// are inserted, from a source unique to `value`. That costs nothing in the end.
+static uint32_t disguised(tw_spirv *s, const tw_value *value, uint32_t word)
+{
+    return COMPUTE(SpvOpBitFieldInsert, TYPE(TW_I32), word, WORD(value->id), WORD(0), WORD(0));
+}
+
+// A driver fuses only a product that has one use, and it merges equal products first.
 static uint32_t contracted_fma(tw_spirv *s, const tw_value *value, const uint32_t *x)
 {
-    const uint32_t type = TYPE(TW_F32), word = TYPE(TW_I32), side = value->arg[0]->op == TW_CONST;
-    const uint32_t bits = COMPUTE(SpvOpBitcast, word, x[side]);
-    const uint32_t unique = COMPUTE(SpvOpBitFieldInsert, word, bits, WORD(value->id), WORD(0), WORD(0));
-    const uint32_t product = COMPUTE(SpvOpFMul, type, COMPUTE(SpvOpBitcast, type, unique), x[!side]);
-    return COMPUTE(SpvOpFAdd, type, product, x[2]);
+    const uint32_t type = TYPE(TW_F32), side = value->arg[0]->op == TW_CONST;
+    const uint32_t factor =
+        COMPUTE(SpvOpBitcast, type, disguised(s, value, COMPUTE(SpvOpBitcast, TYPE(TW_I32), x[side])));
+    return COMPUTE(SpvOpFAdd, type, COMPUTE(SpvOpFMul, type, factor, x[!side]), x[2]);
+}
+
+// NVIDIA drops a conversion to f16 that it sees undone.
+static uint32_t to_half(tw_spirv *s, const tw_value *value, uint32_t x)
+{
+    const uint32_t pair =
+        COMPUTE(SpvOpCompositeConstruct, vector_of(s, TW_F32, 2), x, constant(s, TW_F32, 0));
+    return disguised(s, value, COMPUTE(SpvOpExtInst, TYPE(TW_I32), s->glsl, GLSLstd450PackHalf2x16, pair));
 }
 
 static uint32_t compound(tw_spirv *s, const tw_value *value, uint32_t type, const uint32_t *x)
@@ -156,9 +169,7 @@ static uint32_t compound(tw_spirv *s, const tw_value *value, uint32_t type, cons
         return COMPUTE(SpvOpExtInst, type, s->glsl, GLSLstd450NClamp, x[0], constant(s, value->type, 0),
                        constant(s, value->type, value->type == TW_F32 ? 0x3F800000 : 0x3FF0000000000000));
     case TW_TO_HALF:
-        return COMPUTE(
-            SpvOpExtInst, type, s->glsl, GLSLstd450PackHalf2x16,
-            COMPUTE(SpvOpCompositeConstruct, vector_of(s, TW_F32, 2), x[0], constant(s, TW_F32, 0)));
+        return to_half(s, value, x[0]);
     case TW_FROM_HALF:
         return COMPUTE(
             SpvOpCompositeExtract, type,
@@ -196,7 +207,7 @@ uint32_t tw_spirv_value(tw_spirv *s, const tw_value *value)
         id = tw_spirv_result(s, TW_CODE, SpvOpExtInst, type, words, count + 2);
     else
         return compound(s, value, type, operands);
-    if ((value->op >= TW_FADD && value->op <= TW_FSQRT) || value->op == TW_FLUSHING_FMA)
+    if ((value->op >= TW_FADD && value->op <= TW_U2F) || value->op == TW_FLUSHING_FMA)
         EMIT(TW_DECORATIONS, SpvOpDecorate, id, SpvDecorationNoContraction);
     return id;
 }

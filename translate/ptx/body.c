@@ -88,6 +88,7 @@ static void resolve(reader *r, tw_operand *operand)
         tw_push(r->arena, r->body->mentioned, symbol);
     if (symbol)
         return;
+    r->body->uses_reserved_shared |= tw_word_starts(operand->name, "%reserved_smem");
     operand->kind = operand->name.text[0] == '%' ? TW_OPERAND_SPECIAL : TW_OPERAND_SINK;
     if (operand->kind == TW_OPERAND_SINK && !tw_word_is(operand->name, "_"))
         tw_reject(&r->lexer, TW_INVALID_PTX, "'%.*s' is not declared", TW_WORD(operand->name));

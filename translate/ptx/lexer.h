@@ -21,6 +21,11 @@ static inline bool tw_word_is(tw_word word, const char *text)
            !text[word.length];
 }
 
+static inline bool tw_word_starts(tw_word word, const char *prefix)
+{
+    return word.length >= strlen(prefix) && !memcmp(word.text, prefix, strlen(prefix));
+}
+
 // The place of `word` among the space-separated `choices`, or -1.
 int tw_word_among(tw_word word, const char *choices);
 

@@ -144,7 +144,7 @@ typedef struct tw_body {
     tw_list(tw_statement) statements;
     tw_symbols callees;   // one for each direct call
     tw_symbols mentioned; // shared variables, and functions whose address it takes
-    bool calls_indirectly, allocates;
+    bool calls_indirectly, allocates, uses_reserved_shared;
 } tw_body;
 
 tw_body *tw_parse_body(const tw_module *module, const tw_function *function, tw_arena *arena,
