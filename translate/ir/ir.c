@@ -34,6 +34,7 @@ tw_block *tw_block_new(tw_ir *ir)
 {
     tw_block *block = tw_new(ir->arena, tw_block, 1);
     block->id = ir->block_count++;
+    block->region = ir->here ? ir->here->region : NULL;
     return block;
 }
 

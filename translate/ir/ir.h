@@ -133,8 +133,9 @@ typedef struct tw_place {
 struct tw_block {
     uint32_t id;
     tw_value *first, *last;
-    tw_value *condition; // NULL for a jump to next[0]
-    tw_block *next[2];   // taken when the condition is true, and when it is false
+    tw_value *condition;      // NULL for a jump to next[0]
+    tw_block *next[2];        // taken when the condition is true, and when it is false
+    struct tw_region *region; // see lower/sync.h; a new block has that of the current one
     // The rest is filled in by flow.h.
     tw_blocks previous;
     tw_place forward, backward;

@@ -121,6 +121,13 @@ static uint32_t find_round(tw_ir *ir)
 static void add_latch(tw_ir *ir, tw_loop *loop)
 {
     tw_block *header = loop->header;
+    tw_block *last = header->previous.at[header->previous.count - 1];
+    const bool is_only =
+        header->previous.at[header->previous.count - 2]->forward.order < header->forward.order;
+    if (is_only && !last->condition && last->loop == loop && last != header) {
+        loop->latch = last;
+        return;
+    }
     loop->latch = tw_block_new(ir);
     loop->latch->loop = loop;
     loop->latch->next[0] = header;

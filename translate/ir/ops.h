@@ -91,7 +91,7 @@
     X(SHUFFLE, "shuffle", READ)               /* mask, value, lane */                             \
     X(BALLOT, "ballot", READ)                 /* mask, bool */                                    \
     X(ACTIVE_MASK, "active_mask", READ)                                                           \
-    X(YIELD, "yield", EFFECT) /* mask; waits as the tw_wait `imm` says; gives the lanes met */
+    X(YIELD, "yield", EFFECT) /* waits as the tw_wait `imm` says */
 
 typedef enum tw_op {
 #define X(id, name, class) TW_##id,

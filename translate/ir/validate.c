@@ -81,7 +81,7 @@ static const char *signature(const tw_value *value)
         [TW_SHUFFLE] = "iiii",
         [TW_BALLOT] = "iib",
         [TW_ACTIVE_MASK] = "i",
-        [TW_YIELD] = "ii",
+        [TW_YIELD] = "-",
         [TW_VECTOR] = "viiii",
     };
     if (value->op == TW_ATOMIC)

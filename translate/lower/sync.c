@@ -3,16 +3,11 @@
 
 #include "translate/ir/flow.h"
 
-typedef struct plan {
+typedef struct facts {
     tw_spreads divergence;
+    bool *can_hold_barrier; // by block id: all threads come here together, in a way that the device can take
     uint8_t *polling;
-    bool emulates_warps, takes_turns;
-} plan;
-
-static bool is_warp_op(const tw_value *value)
-{
-    return value->op >= TW_WARP_SYNC && value->op <= TW_ACTIVE_MASK;
-}
+} facts;
 
 static bool involves_others(const tw_ir *ir)
 {
@@ -23,26 +18,46 @@ static bool involves_others(const tw_ir *ir)
     return false;
 }
 
-static bool is_polling(const plan *p, const tw_block *block)
+static facts analyse(tw_ir *ir)
+{
+    tw_find_dominators(ir);
+    tw_find_post_dominators(ir);
+    facts f = {tw_propagate(ir, tw_divergence), tw_new(ir->arena, bool, ir->block_count), NULL};
+    for (const tw_block *block = ir->entry; block; block = block->backward.dominator)
+        f.can_hold_barrier[block->id] = !block->loop;
+    for (uint32_t i = 0; i < ir->blocks.count && tw_has(&ir->caps, TW_HAS_NESTED_BARRIERS); i++)
+        f.can_hold_barrier[ir->blocks.at[i]->id] |=
+            f.divergence.blocks[ir->blocks.at[i]->id] == TW_SAME_IN_BLOCK;
+    return f;
+}
+
+// Threads at a barrier that only some reach may be meeting the others at any other, and then none cuts.
+static void cut_into_regions(tw_ir *ir)
+{
+    const facts f = analyse(ir);
+    bool has_divergent_barrier = false;
+    tw_each (i, ir->blocks)
+        tw_each_value (value, ir->blocks.at[i])
+            has_divergent_barrier |= value->op == TW_BARRIER && f.divergence.blocks[value->block->id];
+    tw_find_regions(ir,
+                    has_divergent_barrier ? tw_new(ir->arena, bool, ir->block_count) : f.can_hold_barrier);
+}
+
+static bool is_polling(const facts *f, const tw_block *block)
 {
     for (const tw_loop *loop = block->loop; loop; loop = loop->parent)
-        if (p->polling[loop->id])
+        if (f->polling[loop->id])
             return true;
     return false;
 }
 
 // Lanes that move in step would spin for ever on one that stands still.
-static bool needs_turns(const tw_ir *ir, const plan *p)
+static bool needs_turns(const tw_ir *ir, const facts *f, const tw_block *block)
 {
-    tw_each (i, ir->blocks) {
-        const tw_block *block = ir->blocks.at[i];
-        if (!block->loop || block->loop->header != block || !p->polling[block->loop->id])
-            continue;
-        if (!tw_has(&ir->caps, TW_HAS_WARP32) || !tw_has(&ir->caps, TW_HAS_INDEPENDENT_LANES) ||
-            p->polling[block->loop->id] == TW_VARIES)
-            return true;
-    }
-    return false;
+    if (!block->loop || block->loop->latch != block || !f->polling[block->loop->id])
+        return false;
+    return !tw_has(&ir->caps, TW_HAS_WARP32) || !tw_has(&ir->caps, TW_HAS_INDEPENDENT_LANES) ||
+           f->polling[block->loop->id] == TW_VARIES;
 }
 
 static bool reaches(tw_ir *ir, const tw_block *from, const tw_block *to, const tw_block **reached_from)
@@ -56,75 +71,76 @@ static bool reaches(tw_ir *ir, const tw_block *from, const tw_block *to, const t
 }
 
 // CUDA lets lanes meet at two different instructions, one in each arm of a branch. A subgroup cannot.
-static bool meets_across_branches(tw_ir *ir, const plan *p)
+static void find_meetings_across_branches(tw_ir *ir, const facts *f)
 {
     const tw_block **reached_from = tw_new(ir->arena, const tw_block *, ir->block_count);
     const tw_value *last = NULL;
     tw_each (i, ir->blocks) {
         tw_block *block = ir->blocks.at[i];
         tw_each_value (value, block) {
-            if (!is_warp_op(value) || !value->arg[0] || p->divergence.blocks[block->id] != TW_VARIES)
+            if (!tw_is_warp_op(value) || !value->arg[0] || f->divergence.blocks[block->id] != TW_VARIES)
                 continue;
             if (last && last->block != block && last->arg[0] == value->arg[0] &&
                 value->arg[0]->op == TW_CONST && !reaches(ir, last->block, block, reached_from)) {
                 const tw_value *condition = tw_common_dominator(last->block, block)->condition;
-                if (!condition || p->divergence.values[condition->id] == TW_VARIES)
-                    return true;
+                block->region->emulates_warps |=
+                    !condition || f->divergence.values[condition->id] == TW_VARIES;
             }
             last = value;
         }
     }
-    return false;
 }
 
-static bool counts_on_step(const plan *p, const tw_value *value)
+static void choose_warps(tw_ir *ir, const facts *f)
 {
-    return tw_is_access(value) && value->access.order == TW_VOLATILE && value->access.space == TW_SHARED &&
-           !is_polling(p, value->block);
-}
-
-static bool fits_real_barriers(const tw_ir *ir, const plan *p)
-{
-    bool *is_unconditional = tw_new(ir->arena, bool, ir->block_count);
-    for (const tw_block *block = ir->entry; block; block = block->backward.dominator)
-        is_unconditional[block->id] = !block->loop;
     tw_each (i, ir->blocks) {
-        const tw_block *block = ir->blocks.at[i];
-        if (is_unconditional[block->id] || (tw_has(&ir->caps, TW_HAS_NESTED_BARRIERS) &&
-                                            p->divergence.blocks[block->id] == TW_SAME_IN_BLOCK))
+        tw_region *region = ir->blocks.at[i]->region;
+        if (!region)
             continue;
-        tw_each_value (value, block)
-            if (value->op == TW_BARRIER ||
-                (p->emulates_warps && (is_warp_op(value) || counts_on_step(p, value))))
-                return false;
+        region->takes_turns |= needs_turns(ir, f, ir->blocks.at[i]);
+        region->runs_in_rounds = region->takes_turns;
+        region->emulates_warps = region->takes_turns || !tw_has(&ir->caps, TW_HAS_WARP32);
     }
-    return !p->takes_turns;
+    find_meetings_across_branches(ir, f);
 }
 
-static void add_yields(tw_ir *ir, const plan *p)
+// A program that counts on its warp moving in step gets that before each access, even from a real subgroup,
+// whose compiler would otherwise reorder them.
+static void add_waits(tw_ir *ir, const facts *f, tw_block *block)
 {
+    tw_value *before = NULL;
+    tw_each_value (value, block) {
+        if (tw_is_access(value) && value->access.order == TW_VOLATILE && value->access.space == TW_SHARED &&
+            !is_polling(f, block))
+            tw_insert(ir, block, before,
+                      block->region->emulates_warps ? (tw_value){.op = TW_YIELD, .imm = TW_WAIT_STEP}
+                                                    : (tw_value){.op = TW_WARP_SYNC, .arg = {I32(-1)}});
+        before = value;
+    }
+    if (block->region->takes_turns && block->loop && block->loop->latch == block &&
+        f->polling[block->loop->id])
+        tw_insert(ir, block, NULL, (tw_value){.op = TW_YIELD, .imm = TW_WAIT_TURN});
+}
+
+// True if any region runs in rounds.
+static bool choose_rounds(tw_ir *ir, const facts *f)
+{
+    bool any = false;
     tw_each (i, ir->blocks) {
         tw_block *block = ir->blocks.at[i];
-        tw_value yield = {.op = TW_YIELD, .type = TW_I32, .arg = {I32(-1)}, .imm = TW_WAIT_STEP},
-                 *before = NULL;
+        tw_region *region = block->region;
+        if (!region)
+            continue;
+        add_waits(ir, f, block);
         tw_each_value (value, block) {
-            if (counts_on_step(p, value))
-                tw_insert(ir, block, before, yield);
-            before = value;
+            const bool is_warps = tw_is_warp_op(value) || value->op == TW_YIELD;
+            ir->needs.flags |= is_warps && !region->emulates_warps ? TW_NEEDS_WARP32 : 0;
+            region->runs_in_rounds |= value->op == TW_BARRIER ||
+                                      (is_warps && region->emulates_warps && !f->can_hold_barrier[block->id]);
         }
-        yield.imm = TW_WAIT_TURN;
-        if (block->loop && block->loop->latch == block && p->polling[block->loop->id])
-            tw_insert(ir, block, NULL, yield);
+        any |= region->runs_in_rounds;
     }
-}
-
-static tw_value *yield_at_barrier(tw_ir *ir, tw_value *value, void *user)
-{
-    (void)user;
-    if (value->op != TW_YIELD)
-        return NULL;
-    tw_effect(ir, TW_BARRIER, NULL);
-    return AND(tw_existing_lanes(ir), value->arg[0]);
+    return any;
 }
 
 static void clear_control(tw_ir *ir, uint32_t bytes)
@@ -146,24 +162,17 @@ bool tw_lower_sync(tw_ir *ir, tw_error *error)
     tw_lower_named_barriers(ir);
     if (!tw_find_loops(ir, error))
         return false;
-    tw_find_dominators(ir);
-    tw_find_post_dominators(ir);
-    plan p = {.divergence = tw_propagate(ir, tw_divergence)};
-    p.polling = tw_find_polling_loops(ir, &p.divergence);
-    p.takes_turns = needs_turns(ir, &p);
-    p.emulates_warps = !tw_has(&ir->caps, TW_HAS_WARP32) || p.takes_turns || meets_across_branches(ir, &p);
-    const bool needs_rounds = !fits_real_barriers(ir, &p);
-    const uint32_t stamps = needs_rounds ? tw_control_words(ir, 2) : 0, zeroed_bytes = ir->control_bytes;
-    if (p.emulates_warps) {
-        add_yields(ir, &p);
-        tw_emulate_warps(ir);
-    } else {
-        ir->needs.flags |= TW_NEEDS_WARP32;
-    }
-    if (needs_rounds)
+    cut_into_regions(ir);
+    if (!tw_find_loops(ir, error))
+        return false;
+    facts f = analyse(ir);
+    f.polling = tw_find_polling_loops(ir, &f.divergence);
+    choose_warps(ir, &f);
+    const bool has_rounds = choose_rounds(ir, &f);
+    const uint32_t stamps = has_rounds ? tw_control_words(ir, 2) : 0, zeroed_bytes = ir->control_bytes;
+    tw_emulate_warps(ir);
+    if (has_rounds)
         tw_run_in_rounds(ir, stamps);
-    else
-        tw_rewrite(ir, yield_at_barrier, NULL);
     if (zeroed_bytes)
         clear_control(ir, zeroed_bytes);
     tw_order_blocks(ir);

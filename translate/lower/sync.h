@@ -1,8 +1,8 @@
 // The parts of tw_lower_sync.
 //
-// A device's barrier must be reached by all threads together, and its subgroups may not be warps. When a
-// kernel cannot be shown to fit that, it runs in rounds: each thread goes on until it has to wait, and then
-// all meet at one real barrier to see who may continue.
+// A device's barrier must be reached by all threads together, and its subgroups may not be warps. The
+// barriers that fit this cut the kernel into regions. A region with any other kind of waiting runs in rounds:
+// each thread goes on until it has to wait, and then all meet at one real barrier to see who may continue.
 #ifndef TW_TRANSLATE_LOWER_SYNC_H
 #define TW_TRANSLATE_LOWER_SYNC_H
 
@@ -13,7 +13,21 @@
 #define TW_CONTROL_FLAG \
     ((tw_access){.space = TW_CONTROL, .bytes = 4, .order = TW_RELAXED, .scope = TW_SCOPE_BLOCK})
 
-tw_value *tw_yield(tw_ir *ir, tw_wait wait, tw_value *mask);
+typedef struct tw_region {
+    bool takes_turns; // its polling loops let the other threads run
+    bool emulates_warps;
+    bool runs_in_rounds;
+    struct tw_machine *machine;
+} tw_region;
+
+static inline bool tw_is_warp_op(const tw_value *value)
+{
+    return value->op >= TW_WARP_SYNC && value->op <= TW_ACTIVE_MASK;
+}
+
+// Moves each barrier for which `cuts` is true to a block of its own, and gives a region to every block but
+// those, the entry and the exit. `cuts` is by block id.
+void tw_find_regions(tw_ir *ir, const bool *cuts);
 // The lanes of this thread's warp that the block has.
 tw_value *tw_existing_lanes(tw_ir *ir);
 
@@ -35,9 +49,11 @@ void tw_lower_named_barriers(tw_ir *ir);
 // By loop id: TW_SAME_IN_BLOCK for a loop that does not wait for another thread's write. For one that does,
 // TW_VARIES if a warp's lanes may leave it one by one, and else TW_SAME_IN_WARP.
 uint8_t *tw_find_polling_loops(tw_ir *ir, const tw_spreads *divergence);
-// Warp operations become exchanges through control memory, between yields.
+// The offset of a lane's word, in an array of one for each thread.
+tw_value *tw_offset_of_lane(tw_ir *ir, tw_value *lane);
+// Warp operations become exchanges through control memory, unless the rounds can carry them.
 void tw_emulate_warps(tw_ir *ir);
-// Barriers and yields become the ends of rounds. `stamps` is the offset of two words that start as zero.
+// Whatever waits becomes the end of a round. `stamps` is the offset of two words that start as zero.
 void tw_run_in_rounds(tw_ir *ir, uint32_t stamps);
 
 #endif

@@ -6,11 +6,6 @@ enum {
     MAX_OFFERS = 6
 };
 
-tw_value *tw_yield(tw_ir *ir, tw_wait wait, tw_value *mask)
-{
-    return tw_emit(ir, (tw_value){.op = TW_YIELD, .type = TW_I32, .arg = {mask}, .imm = wait});
-}
-
 tw_value *tw_existing_lanes(tw_ir *ir)
 {
     const uint32_t rest = ir->threads % TW_WARP_LANES;
@@ -22,9 +17,9 @@ uint32_t tw_control_array(tw_ir *ir)
     return tw_control_words(ir, (uint32_t)tw_align_up(ir->threads, TW_WARP_LANES));
 }
 
-static tw_value *offset_of_lane(tw_ir *ir, tw_value *lane)
+tw_value *tw_offset_of_lane(tw_ir *ir, tw_value *lane)
 {
-    return SHL(OR(AND(THREAD(), -TW_WARP_LANES), lane), 2);
+    return SHL(OR(AND(THREAD(), -TW_WARP_LANES), AND(lane, TW_WARP_LANES - 1)), 2);
 }
 
 tw_lanes tw_begin_lanes(tw_ir *ir)
@@ -32,14 +27,14 @@ tw_lanes tw_begin_lanes(tw_ir *ir)
     tw_lanes lanes = {.counter = tw_variable_from(ir, I32(0))};
     lanes.top = tw_end(ir, tw_block_new(ir));
     lanes.lane = GET(lanes.counter);
-    lanes.offset = offset_of_lane(ir, lanes.lane);
+    lanes.offset = tw_offset_of_lane(ir, lanes.lane);
     return lanes;
 }
 
 void tw_end_lanes(tw_ir *ir, const tw_lanes *lanes)
 {
     SET(lanes->counter, ADD(lanes->lane, 1));
-    tw_jump_if(ir, ULT(GET(lanes->counter), TW_WARP_LANES), lanes->top);
+    tw_jump_if(ir, ULT(GET(lanes->counter), TW_MIN(ir->threads, TW_WARP_LANES)), lanes->top);
 }
 
 typedef struct exchange {
@@ -51,13 +46,11 @@ typedef struct exchange {
     uint32_t run, known_values;
 } exchange;
 
-static uint32_t offer(tw_ir *ir, exchange *e, tw_value *x)
+static void offer(tw_ir *ir, exchange *e, uint32_t place, tw_value *x)
 {
-    if (e->offer_count == e->array_count)
+    if (place == e->array_count)
         e->arrays[e->array_count++] = tw_control_array(ir);
-    e->offers[e->offer_count] = x;
-    tw_store(ir, TW_CONTROL_WORD, ADD(SHL(THREAD(), 2), e->arrays[e->offer_count]), x);
-    return e->arrays[e->offer_count++];
+    tw_store(ir, TW_CONTROL_WORD, ADD(SHL(THREAD(), 2), e->arrays[place]), x);
 }
 
 static uint32_t place_of(const exchange *e, const tw_value *x)
@@ -75,8 +68,15 @@ static tw_value *resolved(tw_value *value)
     return value;
 }
 
-// Offers the values of `first` and of the shuffles after it that have the same mask and can go at once.
-static void begin_run(tw_ir *ir, exchange *e, tw_value *first)
+// Without rounds, all threads are here together.
+static tw_value *meet(tw_ir *ir, tw_value *mask)
+{
+    return ir->here->region->runs_in_rounds ? tw_effect(ir, TW_WARP_SYNC, mask)
+                                            : tw_effect(ir, TW_BARRIER, NULL);
+}
+
+// Collects the values of `first` and of the shuffles after it that have the same mask and can go at once.
+static void find_run(exchange *e, tw_value *first)
 {
     e->offer_count = 0;
     e->run++;
@@ -89,25 +89,31 @@ static void begin_run(tw_ir *ir, exchange *e, tw_value *first)
                 (is_new && e->offer_count == MAX_OFFERS))
                 break;
             if (is_new)
-                offer(ir, e, x);
+                e->offers[e->offer_count++] = x;
             e->last = value;
         } else if (tw_class_of(value->op) >= TW_CLASS_READ) {
             break;
         }
         e->ahead[value->id] = e->run;
     }
-    tw_yield(ir, TW_WAIT_WARP, first->arg[0]);
 }
 
 static tw_value *shuffle(tw_ir *ir, exchange *e, tw_value *value)
 {
-    if (!e->last)
-        begin_run(ir, e, value);
-    tw_value *address =
-        ADD(offset_of_lane(ir, AND(value->arg[2], TW_WARP_LANES - 1)), e->arrays[place_of(e, value->arg[1])]);
+    if (!e->last) {
+        find_run(e, value);
+        if (e->last == value && ir->here->region->runs_in_rounds) {
+            e->last = NULL;
+            return NULL;
+        }
+        for (uint32_t i = 0; i < e->offer_count; i++)
+            offer(ir, e, i, e->offers[i]);
+        meet(ir, value->arg[0]);
+    }
+    tw_value *address = ADD(tw_offset_of_lane(ir, value->arg[2]), e->arrays[place_of(e, value->arg[1])]);
     tw_value *result = tw_load(ir, TW_CONTROL_WORD, address);
     if (e->last == value) {
-        tw_yield(ir, TW_WAIT_WARP, value->arg[0]);
+        meet(ir, value->arg[0]);
         e->last = NULL;
     }
     return result;
@@ -115,30 +121,35 @@ static tw_value *shuffle(tw_ir *ir, exchange *e, tw_value *value)
 
 static tw_value *ballot(tw_ir *ir, exchange *e, const tw_value *value)
 {
+    tw_value *present = AND(tw_existing_lanes(ir), value->arg[0]);
     if (tw_is_const(value->arg[1], true))
-        return tw_yield(ir, TW_WAIT_WARP, value->arg[0]);
-    e->offer_count = 0;
-    const uint32_t array = offer(ir, e, BIT(value->arg[1]));
-    tw_value *present = tw_yield(ir, TW_WAIT_WARP, value->arg[0]);
+        return present;
+    offer(ir, e, 0, BIT(value->arg[1]));
+    meet(ir, value->arg[0]);
     tw_variable *ayes = tw_variable_from(ir, I32(0));
     const tw_lanes lanes = tw_begin_lanes(ir);
-    SET(ayes, OR(GET(ayes), SHL(AND(tw_load(ir, TW_CONTROL_WORD, ADD(lanes.offset, array)), 1), lanes.lane)));
+    SET(ayes, OR(GET(ayes),
+                 SHL(AND(tw_load(ir, TW_CONTROL_WORD, ADD(lanes.offset, e->arrays[0])), 1), lanes.lane)));
     tw_end_lanes(ir, &lanes);
-    tw_yield(ir, TW_WAIT_WARP, value->arg[0]);
+    meet(ir, value->arg[0]);
     return AND(GET(ayes), present);
 }
 
 static tw_value *emulate(tw_ir *ir, tw_value *value, void *user)
 {
+    const tw_region *region = ir->here->region;
+    if (!region || !region->emulates_warps || (region->runs_in_rounds && value->op != TW_SHUFFLE))
+        return NULL;
     switch (value->op) {
     case TW_SHUFFLE:
         return shuffle(ir, user, value);
     case TW_BALLOT:
         return ballot(ir, user, value);
+    case TW_YIELD:
     case TW_WARP_SYNC:
-        return tw_yield(ir, TW_WAIT_WARP, value->arg[0]);
+        return meet(ir, NULL);
     case TW_ACTIVE_MASK:
-        return tw_yield(ir, TW_WAIT_STEP, I32(-1));
+        return tw_existing_lanes(ir);
     default:
         return NULL;
     }
