@@ -75,6 +75,7 @@ static const struct {
 
 static CUresult check_limit(CUlimit limit)
 {
+    TW_REQUIRE((unsigned)limit < CU_LIMIT_MAX);
     return (unsigned)limit < TW_LIMIT_COUNT && limits[limit].largest ? CUDA_SUCCESS
                                                                      : CUDA_ERROR_UNSUPPORTED_LIMIT;
 }

@@ -146,6 +146,7 @@ typedef enum CUlimit {
     CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT = 4,
     CU_LIMIT_MAX_L2_FETCH_GRANULARITY = 5,
     CU_LIMIT_PERSISTING_L2_CACHE_SIZE = 6,
+    CU_LIMIT_MAX = 10,
 } CUlimit;
 
 typedef enum CUjit_option {

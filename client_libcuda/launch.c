@@ -54,7 +54,7 @@ static CUresult check_config(const CUlaunchConfig *config, CUfunction function)
     return CUDA_SUCCESS;
 }
 
-static CUresult gather_buffer(void **extra, uint8_t *bytes, size_t needed)
+static CUresult gather_buffer(const Tw__Kernel *info, void **extra, uint8_t *bytes)
 {
     const void *buffer = NULL;
     const size_t *size = NULL;
@@ -65,10 +65,11 @@ static CUresult gather_buffer(void **extra, uint8_t *bytes, size_t needed)
         else
             size = extra[1];
     }
-    if (!needed)
+    if (!info->n_offsets)
         return CUDA_SUCCESS;
-    TW_REQUIRE(buffer && size);
-    memcpy(bytes, buffer, TW_MIN(*size, needed));
+    size_t needed = info->offsets[info->n_offsets - 1] + info->sizes[info->n_offsets - 1];
+    TW_REQUIRE(buffer && size && *size >= needed);
+    memcpy(bytes, buffer, needed);
     return CUDA_SUCCESS;
 }
 
@@ -77,7 +78,7 @@ static CUresult gather(const Tw__Kernel *info, void **parameters, void **extra, 
     // Padding would otherwise carry whatever was on the stack to the worker.
     memset(bytes, 0, info->parameter_bytes);
     if (extra)
-        return parameters ? CUDA_ERROR_INVALID_VALUE : gather_buffer(extra, bytes, info->parameter_bytes);
+        return parameters ? CUDA_ERROR_INVALID_VALUE : gather_buffer(info, extra, bytes);
     for (size_t i = 0; i < info->n_offsets; i++) {
         TW_REQUIRE(parameters && parameters[i]);
         memcpy(bytes + info->offsets[i], parameters[i], info->sizes[i]);

@@ -72,21 +72,21 @@ static bool adopt(const char *number, int *listener, tw_error *error)
            tw_fail(error, TW_INVALID_VALUE, "descriptor %s is not open", number);
 }
 
-static void announce(const tw_catalog *catalog, const char *path)
+static void announce(const tw_catalog *catalog)
 {
     for (size_t i = 0; i < catalog->count; i++) {
         const char *why = tw_catalog_unused_because(catalog, i, TW__BACKEND__ANY);
         if (tw_catalog_lists(catalog, i, TW__BACKEND__ANY))
             tw_log("%s: %s", catalog->devices[i].name, *why ? why : "in use");
     }
-    tw_log("listening on unix:%s", path);
 }
 
 static bool serve(const arguments *given, tw_error *error)
 {
     static tw_catalog catalog;
     char state_dir[PATH_MAX];
-    tw_settings settings = {.is_private = given->private_socket, .state_dir = state_dir};
+    tw_settings settings = {
+        .is_private = given->private_socket, .socket_path = given->socket, .state_dir = state_dir};
     Tw__Backend backend;
     uint64_t spares;
     const char *without = tw_environment("TELEWARP_WITHOUT");
@@ -103,7 +103,7 @@ static bool serve(const arguments *given, tw_error *error)
     // A private daemon with a warm worker has a program waiting. One without is only asked for its list.
     tw_catalog_probe(&catalog, backend, settings.is_private && spares, state_dir);
     if (!settings.is_private)
-        announce(&catalog, given->socket);
+        announce(&catalog);
     bool served = tw_supervise(&settings, &catalog, error);
     if (!settings.is_private)
         unlink(given->socket);

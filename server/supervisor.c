@@ -208,6 +208,8 @@ bool tw_supervise(const tw_settings *settings, const tw_catalog *catalog, tw_err
     tw_pool_open(&self.pool, &self.loop, catalog, settings->is_private ? 0 : settings->spares);
     if (settings->is_private && settings->spares)
         warm_first_device(&self.pool);
+    if (!settings->is_private)
+        tw_log("listening on unix:%s", settings->socket_path);
     uv_run(&self.loop, UV_RUN_DEFAULT);
     uv_loop_close(&self.loop);
     return true;

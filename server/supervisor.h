@@ -9,6 +9,7 @@ typedef struct tw_settings {
     bool is_private; // serves one `telewarp run`, and only its own user
     unsigned spares; // warm workers for each device
     uint64_t cache_limit;
+    const char *socket_path; // for the log
     const char *state_dir;
 } tw_settings;
 

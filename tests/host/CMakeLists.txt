@@ -1,0 +1,43 @@
+include(fuzz.cmake)
+tw_fuzzer(fatbin tw_unpack tw_common)
+tw_fuzzer(messages tw_proto)
+
+tw_unit_test(catalog tw_server)
+tw_unit_test(fatbin tw_unpack PkgConfig::DECOMPRESSORS)
+target_sources(test_fatbin PRIVATE fuzz_fatbin.c)
+tw_unit_test(heap tw_heap)
+tw_unit_test(ring tw_proto Threads::Threads)
+set_tests_properties(ring PROPERTIES TIMEOUT 300)
+
+file(REAL_PATH ${TELEWARP_NVCC} toolkit)
+cmake_path(SET toolkit NORMALIZE ${toolkit}/../..)
+
+# Has no run path, so that it finds whichever driver the environment gives it.
+function(host_program name)
+  add_executable(${name} ${ARGN})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests SKIP_BUILD_RPATH ON)
+  target_include_directories(${name} SYSTEM PRIVATE ${toolkit}/include)
+  target_link_libraries(${name} PRIVATE cuda tw_proto PkgConfig::CMOCKA Threads::Threads)
+endfunction()
+host_program(test_api api.c api_code.c api_contexts.c api_memory.c api_streams.c)
+host_program(test_bad_client bad_client.c)
+host_program(puppet puppet.c)
+tw_program_test(host.api $<TARGET_FILE:test_api> ${CMAKE_CURRENT_SOURCE_DIR}/kernels.ptx)
+tw_program_test(host.bad_client $<TARGET_FILE:test_bad_client>)
+
+
+find_program(PYTHON python3 REQUIRED)
+add_test(NAME host.abi
+         COMMAND ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/abi.py ${PROJECT_BINARY_DIR} ${toolkit} ${CMAKE_C_COMPILER})
+
+# commands_test(NAME CLASS VARIABLE=VALUE...)
+function(commands_test name class)
+  add_test(NAME ${name} COMMAND ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/commands.py ${PROJECT_BINARY_DIR}
+                                ${TW_CUDA_DIR} ${class})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/state;${ARGN}" TIMEOUT 600)
+endfunction()
+commands_test(host.daemon.vulkan Daemon TELEWARP_BACKEND=vulkan)
+commands_test(host.daemon.opencl Daemon TELEWARP_BACKEND=opencl)
+commands_test(host.run Run)
+commands_test(host.reports Reports)

@@ -1,0 +1,38 @@
+// Tests of the driver API. They are written against the toolkit's header, and pass on NVIDIA's driver too.
+#ifndef TW_TESTS_HOST_API_H
+#define TW_TESTS_HOST_API_H
+
+#include <cuda.h>
+#include <stdbool.h>
+
+#include "tests/host/unit.h"
+
+// Fresh for each test.
+extern CUcontext context;
+extern CUmodule module;
+extern CUfunction step;
+extern char ptx[];
+
+// These let a test go on after a failure, so that one run shows every difference from CUDA.
+void check_equal(long long value, long long expected, const char *text, const char *file, int line);
+#define EQUAL(value, expected) \
+    check_equal((long long)(value), (long long)(expected), #value, __FILE__, __LINE__)
+#define OK(call) EQUAL(call, CUDA_SUCCESS)
+#define FAILS(call, error) EQUAL(call, CUDA_ERROR_##error)
+
+bool on_telewarp(void);
+CUdeviceptr new_words(size_t count, unsigned value);
+unsigned read_word(CUdeviceptr pointer);
+// Runs `step` on one word.
+CUresult launch_step(CUfunction function, CUstream stream, CUdeviceptr word, unsigned addend);
+
+int open_context(void **state);
+int close_context(void **state);
+#define API_TEST(name) cmocka_unit_test_setup_teardown(name, open_context, close_context)
+
+int test_contexts(void);
+int test_memory(void);
+int test_code(void);
+int test_streams(void);
+
+#endif

@@ -1,0 +1,21 @@
+include_guard(GLOBAL)
+option(TELEWARP_FUZZ "Build the libFuzzer targets (needs clang and TELEWARP_SANITIZE)" OFF)
+if(TELEWARP_FUZZ AND NOT (TELEWARP_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang))
+  message(FATAL_ERROR "TELEWARP_FUZZ needs -DCMAKE_C_COMPILER=clang and -DTELEWARP_SANITIZE=ON")
+endif()
+
+# tw_fuzzer(NAME LIBRARY...) builds fuzz_NAME.c of the current folder as tests/fuzz_NAME, and instruments the
+# libraries. Without TELEWARP_FUZZ, the file is only compiled, so that it cannot rot.
+function(tw_fuzzer name)
+  if(TELEWARP_FUZZ)
+    add_executable(fuzz_${name} fuzz_${name}.c)
+    set_target_properties(fuzz_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    foreach(target fuzz_${name} ${ARGN})
+      target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
+    endforeach()
+  else()
+    add_library(fuzz_${name} OBJECT fuzz_${name}.c)
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE ${ARGN})
+endfunction()
