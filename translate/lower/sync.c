@@ -3,6 +3,11 @@
 
 #include "translate/ir/flow.h"
 
+enum {
+    // Each takes two real barriers, and CPU drivers' compile time grows with the square of those.
+    MAX_EXCHANGES = 24
+};
+
 typedef struct facts {
     tw_spreads divergence;
     bool *can_hold_barrier; // by block id: all threads come here together, in a way that the device can take
@@ -135,8 +140,10 @@ static bool choose_rounds(tw_ir *ir, const facts *f)
         tw_each_value (value, block) {
             const bool is_warps = tw_is_warp_op(value) || value->op == TW_YIELD;
             ir->needs.flags |= is_warps && !region->emulates_warps ? TW_NEEDS_WARP32 : 0;
-            region->runs_in_rounds |= value->op == TW_BARRIER ||
-                                      (is_warps && region->emulates_warps && !f->can_hold_barrier[block->id]);
+            region->runs_in_rounds |= value->op == TW_BARRIER;
+            if (is_warps && region->emulates_warps)
+                region->runs_in_rounds |=
+                    !f->can_hold_barrier[block->id] || ++region->exchanges > MAX_EXCHANGES;
         }
         any |= region->runs_in_rounds;
     }

@@ -194,6 +194,22 @@ static void place_tree(structurer *s, tw_nodes *list, tw_block *root, const tw_l
     }
 }
 
+// A few instructions on the way out of a loop are cheaper inside it than under a flag after it.
+static void adopt_short_exit(tw_block *block)
+{
+    enum {
+        MAX_VALUES = 8
+    };
+    if (block->previous.count != 1 || tw_successors(block) != 1 ||
+        (block->loop && block->loop->latch == block))
+        return;
+    unsigned count = 0;
+    tw_each_value (value, block)
+        if (value->op >= TW_LOAD || (value->op != TW_SET && ++count > MAX_VALUES))
+            return;
+    block->loop = block->previous.at[0]->loop;
+}
+
 static void find_owner(structurer *s, tw_block *block)
 {
     tw_block *dominator = block->forward.dominator;
@@ -219,6 +235,8 @@ bool tw_structure(tw_ir *ir, tw_nodes *nodes, tw_error *error)
     tw_find_dominators(ir);
     structurer s = {ir, tw_new(ir->arena, block_facts, ir->block_count),
                     tw_new(ir->arena, loop_facts, ir->loop_count), 0};
+    tw_each (i, ir->blocks)
+        adopt_short_exit(ir->blocks.at[i]);
     for (uint32_t i = ir->blocks.count; --i;)
         find_owner(&s, ir->blocks.at[i]);
     place_tree(&s, nodes, ir->entry, NULL, 0);
