@@ -35,3 +35,8 @@ add_subdirectory(conformance)
 add_subdirectory(generated)
 add_subdirectory(e2e)
 add_subdirectory(bench)
+
+add_executable(example_saxpy ../examples/saxpy.c)
+set_target_properties(example_saxpy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(example_saxpy PRIVATE cuda)
+tw_program_test(example_saxpy $<TARGET_FILE:example_saxpy>)

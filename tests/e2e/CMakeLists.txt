@@ -9,10 +9,7 @@ endif()
 
 # Programs that need something Telewarp lacks. They are built, pass on CUDA itself, and count as skipped.
 set(NOT_YET
-    recursion function_pointers virtual_calls alloca device_malloc partial_warps named_barriers async_copy
-    cooperative_groups grid_sync locks polling warp_synchronous half wmma mma large_shared
-    textures texture_formats surfaces thrust cub linking
-    atomics.no_wide_atomics memory.words_only floats.flushing floats.no_f64
+    virtual_calls device_malloc grid_sync textures texture_formats surfaces thrust cub
 )
 
 function(e2e_test name)
@@ -35,8 +32,8 @@ endfunction()
 set(PTX -arch=compute_80)
 
 foreach(topic
-    integers floats memory control_flow barriers warps atomics calls printf assert limits variables
-    streams events copies threads
+    integers floats maths memory control_flow barriers warps atomics calls printf assert limits
+    variables streams events copies threads
     recursion function_pointers virtual_calls alloca device_malloc partial_warps named_barriers async_copy
     cooperative_groups grid_sync locks polling warp_synchronous half wmma mma large_shared
     textures texture_formats surfaces thrust cub)

@@ -1,4 +1,4 @@
-// IEEE arithmetic and conversions bit for bit, and the maths library within its stated error.
+// IEEE arithmetic and conversions bit for bit.
 #include "twin.cuh"
 
 #include <fenv.h>
@@ -110,28 +110,10 @@ HD void conversions(Log &log, u32 t)
     }
 }
 
-template <class T> HD void library(Log &log, u32 t)
-{
-    T x = (T)((int)(mix(t) % 8192) - 4096) / 256, positive = fabs(x) + (T)0.125;
-    double error = sizeof(T) == 4 ? 1e-6 : 2e-15;
-    NEAR(exp(x), exp(x), error);
-    NEAR(log2(positive), log2(positive), error);
-    NEAR(sin(x), sin(x), error);
-    NEAR(cos(x * (T)0x1p40), cos(x * (T)0x1p40), error);
-    NEAR(tanh(x), tanh(x), error);
-    NEAR(atan2(x, positive), atan2(x, positive), error);
-    NEAR(pow(positive, x), pow(positive, x), error);
-    NEAR(erf(x), erf(x), error);
-    NEAR(rsqrt(positive), 1 / sqrt(positive), error);
-    SAME(fmod(x, (T)0.3));
-}
-
 int main()
 {
     TWIN(arithmetic<float>, 16, 128);
     TWIN(arithmetic<double>, 16, 128);
     TWIN(conversions, 16, 128);
-    TWIN(library<float>, 4, 128);
-    TWIN(library<double>, 4, 128);
     return finish();
 }
