@@ -92,6 +92,9 @@ CUresult tw_context_resolve(CUcontext *context)
 
 CUresult tw_enter(CUcontext wanted, CUcontext *entered)
 {
+    // All work waits for a host function, so it must not wait for any.
+    if (tw_in_callback())
+        return CUDA_ERROR_NOT_PERMITTED;
     TW_TRY(tw_context_resolve(&wanted));
     // Closing clears `active` and then reads `users`, so one of the two sides always sees the other.
     wanted->users++;
@@ -341,7 +344,7 @@ TW_ALIAS(cuCtxDestroy, cuCtxDestroy_v2);
 
 TW_CALL(cuCtxSynchronize_v2, CUcontext context)
 {
-    return tw_in_callback() ? CUDA_ERROR_NOT_PERMITTED : finish_work(context, UINT64_MAX);
+    return finish_work(context, UINT64_MAX);
 }
 
 TW_CALL(cuCtxSynchronize, void)

@@ -86,17 +86,22 @@ static CUresult gather(const Tw__Kernel *info, void **parameters, void **extra, 
     return CUDA_SUCCESS;
 }
 
-// A kernel's first launch waits for its translation, so that a failure is that launch's own error and does
-// not spoil the context.
+// A launch that asks for more than any before it waits for its translation, so that a failure is that
+// launch's own error and does not spoil the context.
 static CUresult prepare(CUcontext context, CUfunction function, Tw__Launch *launch)
 {
+    unsigned threads = launch->block_x * launch->block_y * launch->block_z;
+    unsigned tried_threads = function->tried_threads, tried_shared = function->tried_shared;
+    if (threads <= tried_threads && launch->dynamic_shared <= tried_shared)
+        return CUDA_SUCCESS;
     tw_error error;
     Tw__Reply *reply =
         tw_link_call(&context->link, (tw_request){.command = TW_COMMAND(PREPARE, .prepare = launch)}, &error);
     if (!reply)
         return tw_report(&error);
     tw_reply_free(reply);
-    function->prepared = true;
+    function->tried_threads = TW_MAX(threads, tried_threads);
+    function->tried_shared = TW_MAX(launch->dynamic_shared, tried_shared);
     return CUDA_SUCCESS;
 }
 
@@ -111,8 +116,7 @@ CUresult tw_launch(const CUlaunchConfig *config, CUstream stream, CUfunction fun
     Tw__Launch launch =
         TW_MESSAGE(launch, function->handle.id, config->gridDimX, config->gridDimY, config->gridDimZ,
                    config->blockDimX, config->blockDimY, config->blockDimZ, config->sharedMemBytes);
-    if (!function->prepared)
-        TW_TRY(prepare(context, function, &launch));
+    TW_TRY(prepare(context, function, &launch));
     TW_TRY(tw_submit(stream, &(Tw__Command)TW_COMMAND(LAUNCH, .launch = &launch), bytes,
                      function->info->parameter_bytes, NULL));
     return tw_driver.launch_blocking ? tw_stream_finish(stream) : CUDA_SUCCESS;

@@ -47,7 +47,7 @@ struct CUfunc_st {
     Tw__Reply *reply;
     const Tw__Kernel *info; // inside the reply
     tw_tuning tuning;
-    _Atomic bool prepared;
+    _Atomic unsigned tried_threads, tried_shared; // the most that a launch has asked for
     LIST_ENTRY(CUfunc_st) in_kernel, in_module;
 };
 

@@ -98,7 +98,8 @@ static CUresult run_load(load job)
     tw_span data = {job.data, TW_UNKNOWN_SIZE};
     if (job.path && !tw_file_map(job.path, &data, &error))
         return error.status == TW_NOT_FOUND ? CUDA_ERROR_FILE_NOT_FOUND : tw_report(&error);
-    bool loaded = make_library(&job, data, no_context ? NULL : context, &error);
+    tw_span image = {data.bytes, job.path ? TW_MIN(data.size, TW_UNKNOWN_SIZE - 1) : data.size};
+    bool loaded = make_library(&job, image, no_context ? NULL : context, &error);
     if (job.path)
         tw_file_unmap(data);
     answer_options(&job.jit, loaded ? "" : error.message, tw_now() - start);

@@ -22,9 +22,6 @@ static CUstream own_stream(CUcontext context)
 
 CUresult tw_enter_stream(CUstream *stream, CUcontext *entered)
 {
-    // The stream waits for the host function, so the host function must not wait for a stream.
-    if (tw_in_callback())
-        return CUDA_ERROR_NOT_PERMITTED;
     if (tw_handle_is(*stream, TW_STREAM))
         return tw_enter((*stream)->handle.context, entered);
     TW_TRY(tw_enter(NULL, entered));

@@ -13,19 +13,21 @@ unsigned tw_processors(void)
 
 tw_spin tw_spin_for(bool cpu_device)
 {
-    // The two wake-ups of a wait cost about 100 us, which is 2% of any wait that outlasts the longer spin.
-    bool scarce = cpu_device || tw_processors() < 4;
-    return (tw_spin){.budget = scarce ? 50 * TW_MICROSECOND : 5 * TW_MILLISECOND, .yields = scarce};
+    // What we wait for may need this very processor.
+    if (cpu_device || tw_processors() < 4)
+        return (tw_spin){.budget = 50 * TW_MICROSECOND};
+    // The two wake-ups of a wait cost about 100 us, which is 2% of any wait that outlasts this spin.
+    return (tw_spin){.budget = 5 * TW_MILLISECOND, .selfish = 200 * TW_MICROSECOND};
 }
 
 bool tw_spin_on(tw_spin *spin)
 {
     uint64_t now = tw_now();
-    if (!spin->deadline)
-        spin->deadline = now + spin->budget;
-    if (now >= spin->deadline)
+    if (!spin->start)
+        spin->start = now;
+    if (now - spin->start >= spin->budget)
         return false;
-    if (spin->yields)
+    if (now - spin->start >= spin->selfish)
         sched_yield();
 #ifdef __x86_64__
     __builtin_ia32_pause();

@@ -6,9 +6,9 @@
 #include <stdint.h>
 
 typedef struct tw_spin {
-    uint64_t budget;   // nanoseconds
-    bool yields;       // processors are scarce, and what we wait for may need this one
-    uint64_t deadline; // 0 before the first turn
+    uint64_t budget;  // nanoseconds
+    uint64_t selfish; // how much of it passes before other threads are offered the processor
+    uint64_t start;   // 0 before the first turn
 } tw_spin;
 
 // How many this process may run on.

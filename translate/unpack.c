@@ -4,15 +4,21 @@
 #include <string.h>
 #include <zstd.h>
 
+enum {
+    SMALLEST_COST = 1024
+};
+
 // Room for `size` bytes and a NUL.
 static char *take(tw_texts *texts, uint64_t size, tw_error *error)
 {
-    if (size > TW_MAX_PTX_BYTES - texts->bytes) {
+    // Empty texts must reach the limit too.
+    uint64_t cost = TW_MAX(size, SMALLEST_COST);
+    if (cost > TW_MAX_PTX_BYTES - texts->bytes) {
         tw_error_set(error, TW_INVALID_IMAGE, "the module has more than %d MiB of code",
                      TW_MAX_PTX_BYTES >> 20);
         return NULL;
     }
-    texts->bytes += size;
+    texts->bytes += cost;
     return tw_arena_alloc(&texts->arena, size + 1);
 }
 

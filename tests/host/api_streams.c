@@ -61,6 +61,22 @@ static void double_word(void *word)
     *(unsigned *)word *= 2;
 }
 
+static void try_to_wait(void *result)
+{
+    *(CUresult *)result = cuStreamSynchronize(NULL) & cuMemFree(0);
+}
+
+// CUDA only says that it may refuse.
+static void a_host_function_cannot_wait_for_itself(void **state)
+{
+    (void)state;
+    if (!on_telewarp())
+        skip();
+    CUresult result = CUDA_SUCCESS;
+    OK(cuLaunchHostFunc(NULL, try_to_wait, &result) | cuCtxSynchronize());
+    FAILS(result, NOT_PERMITTED);
+}
+
 static void note_status(CUstream stream, CUresult status, void *word)
 {
     *(unsigned *)word += status || stream ? 1000 : 1;
@@ -161,7 +177,7 @@ int test_streams(void)
     const struct CMUnitTest streams[] = {
         API_TEST(a_host_function_holds_its_stream), API_TEST(host_functions_take_turns_with_copies),
         API_TEST(events_and_streams_are_checked),   API_TEST(a_long_queue_keeps_its_order),
-        API_TEST(threads_share_a_context),
+        API_TEST(threads_share_a_context),          API_TEST(a_host_function_cannot_wait_for_itself),
     };
     return cmocka_run_group_tests(streams, NULL, NULL);
 }
