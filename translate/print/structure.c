@@ -140,7 +140,9 @@ static void place_block(structurer *s, region *r, tw_nodes *list, tw_block *bloc
     tw_each (i, s->blocks[block->id].followers)
         enqueue(s, r, s->blocks[block->id].followers.at[i]);
     if (!block->condition) {
-        if (block->next[0] && (!r->loop || r->loop->latch != block))
+        if (r->loop && r->loop->latch == block)
+            s->open_edges++; // it runs on to the end of the loop's body
+        else if (block->next[0])
             place_edge(s, r, list, block->next[0], false);
         return;
     }
@@ -157,12 +159,13 @@ static void place_block(structurer *s, region *r, tw_nodes *list, tw_block *bloc
 static void place_loop(structurer *s, region *r, tw_nodes *list, const tw_loop *loop)
 {
     const loop_facts *facts = &s->loops[loop->id];
+    const uint32_t open_before = s->open_edges;
     tw_block *before = add(s, list, (tw_node){.kind = TW_NODE_CODE, .block = tw_block_new(s->ir)})->block;
     place_tree(s, &add(s, list, (tw_node){.kind = TW_NODE_LOOP})->body, loop->header, loop, r->depth + 1);
     if (facts->escapes)
         add(s, facts->exits ? under_flag(s, list, facts->escapes, before) : list,
             (tw_node){.kind = TW_NODE_BREAK});
-    s->open_edges += facts->exits;
+    s->open_edges = open_before + facts->exits;
     tw_each (i, facts->followers)
         enqueue(s, r, facts->followers.at[i]);
 }
