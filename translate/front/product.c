@@ -1,23 +1,24 @@
 // Matrix products from shuffles. Each lane fetches the rows of A and the columns of B that meet in its
-// elements of D, with all shuffles in one run, and sums their products in rising order of k.
+// elements of D. It does so in four steps, each of which covers one piece of every tile.
 #include "translate/front/fragment.h"
 
 enum {
     MAX_LINES = 8,
-    MAX_LINE_WORDS = 16,
-    MAX_LINE_ELEMENTS = 64
+    MAX_SUMS = 8,
+    MAX_STEP_WORDS = 4,
+    MAX_STEP_ELEMENTS = 16
 };
 
+// What one step sees of a line.
 typedef struct line {
-    tw_value *words[MAX_LINE_WORDS];
-    tw_value *elements[MAX_LINE_ELEMENTS]; // each is unpacked when it is first needed
-    tw_value *places[2];                   // of a sparse row: a word of metadata for each of its tiles
+    tw_value *words[MAX_STEP_WORDS];
+    tw_value *elements[MAX_STEP_ELEMENTS]; // each is unpacked when it is first needed
+    tw_value *places[MAX_STEP_WORDS];      // of a sparse row: the metadata of each word
 } line;
 
-static unsigned term_count(const tw_fragment *a)
-{
-    return a->type.kind == 'b' ? a->length / 32 : a->length;
-}
+typedef struct step {
+    line rows[MAX_LINES], columns[MAX_LINES];
+} step;
 
 static tw_value *element_of(tw_ir *ir, tw_data type, line *l, unsigned index)
 {
@@ -26,31 +27,19 @@ static tw_value *element_of(tw_ir *ir, tw_data type, line *l, unsigned index)
     return l->elements[index];
 }
 
-// Fetches from each tile this lane's own line, or with a count of 2 the lines that its piece of D stands in.
-// The order of a sum of integers is free, so there each lane starts with its own piece, which saves a
-// shuffle.
-static void fetch_lines(tw_ir *ir, const tw_product *p, const tw_fragment *from, unsigned count, line *lines)
+static tw_value *from_lane(tw_ir *ir, tw_value *word, tw_value *lane)
+{
+    return lane ? tw_shuffle(ir, I32(-1), word, lane) : word;
+}
+
+// Fetches what `lane` has of a fragment into every `spacing`th line. NULL stands for this lane.
+static void fetch(tw_ir *ir, const tw_fragment *from, tw_value *lane, line *lines, unsigned spacing)
 {
     const unsigned piece_words = from->piece_bits / 32;
-    const bool is_rotated = p->d.type.kind == 's' && !p->metadata;
-    tw_value *first = count == 1 ? tw_own_line(ir) : MUL(tw_own_piece(ir), count);
-    tw_value *rotation = is_rotated ? tw_own_piece(ir) : I32(0), *lanes[2][TW_TILE_PIECES];
-    for (unsigned i = 0; i < count * TW_TILE_PIECES; i++)
-        lanes[i % count][i / count] = tw_holder(ir, ADD(first, i % count), XOR(rotation, i / count));
-    for (unsigned down = 0; down < from->lines / TW_TILE_LINES; down++) {
-        for (unsigned held = 0; held < tw_tiles_across(from) * piece_words; held++) {
-            const unsigned across = held / piece_words, within = held % piece_words;
-            tw_value *word = from->words[tw_tile_at(from, down, across) + within];
-            for (unsigned i = 0; i < count * TW_TILE_PIECES; i++) {
-                const unsigned piece = i / count,
-                               at = (across * TW_TILE_PIECES + piece) * piece_words + within;
-                lines[down * count + i % count].words[at] =
-                    is_rotated && count == 1 && !piece
-                        ? word
-                        : tw_shuffle(ir, I32(-1), word, lanes[i % count][piece]);
-            }
-        }
-    }
+    for (unsigned down = 0; down < from->lines / TW_TILE_LINES; down++)
+        for (unsigned i = 0; i < tw_tiles_across(from) * piece_words; i++)
+            lines[down * spacing].words[i] =
+                from_lane(ir, from->words[tw_tile_at(from, down, i / piece_words) + i % piece_words], lane);
 }
 
 // A sparse A keeps two of each four units, and the metadata has two bits for the place of each.
@@ -59,26 +48,45 @@ static unsigned unit_bits(const tw_product *p)
     return p->a.type.bits < 16 ? 8 : 16;
 }
 
-// The metadata of a tile's line takes half a word or a whole one. They follow each other through the four
+// The metadata of a tile's line takes half a word or a whole one. These follow each other through the four
 // lanes of that line in the order of A's registers, and the selector says in which lane they start.
-static void fetch_places(tw_ir *ir, const tw_product *p, line *rows)
+// Each word of A stands for two of B, so a piece of A meets half of one tile in each pair.
+static void fetch_sparse(tw_ir *ir, const tw_product *p, tw_value *piece, step *s)
 {
     const unsigned per_word = unit_bits(p) / 8, tiles = tw_fragment_words(&p->a);
-    tw_value *own = tw_own_line(ir), *word = NULL;
+    tw_value *word = NULL, *halves[TW_FRAGMENT_WORDS];
+    for (unsigned i = 0; i < tiles; i += 2)
+        halves[i] = halves[i + 1] = SELECT(ULT(piece, 2), p->b.words[i], p->b.words[i + 1]);
     for (unsigned i = 0; i < tiles; i++) {
-        if (i % per_word == 0)
-            word = tw_shuffle(ir, I32(-1), p->metadata,
-                              tw_holder(ir, own, I32((p->selector * tiles + i) / per_word)));
-        rows[i % 2].places[i / 2] = SHR(word, i % per_word * 16);
+        tw_value *holder = tw_holder(ir, tw_own_line(ir), I32((p->selector * tiles + i) / per_word));
+        word = i % per_word ? SHR(word, 16) : from_lane(ir, p->metadata, holder);
+        s->rows[i % 2].places[i / 2] = SHR(word, MUL(piece, 8 / per_word));
+        for (unsigned j = 0; j < 2; j++)
+            s->columns[j].words[i] =
+                from_lane(ir, halves[i],
+                          tw_holder(ir, ADD(MUL(tw_own_piece(ir), 2), j), ADD(MUL(AND(piece, 1), 2), i % 2)));
     }
 }
 
-// The element of B that meets this one of a sparse row. Each word of the row stands for two of the column.
+// The order of a sum of integers is free, so there each lane starts with its own piece, which saves shuffles.
+static void fetch_step(tw_ir *ir, const tw_product *p, tw_value *number, step *s)
+{
+    const bool is_rotated = p->d.type.kind == 's' && !p->metadata;
+    tw_value *piece = is_rotated ? XOR(tw_own_piece(ir), number) : number;
+    fetch(ir, &p->a, is_rotated && tw_is_const(number, 0) ? NULL : tw_holder(ir, tw_own_line(ir), piece),
+          s->rows, 1);
+    if (p->metadata)
+        fetch_sparse(ir, p, piece, s);
+    for (unsigned j = 0; j < 2 && !p->metadata; j++)
+        fetch(ir, &p->b, tw_holder(ir, ADD(MUL(tw_own_piece(ir), 2), j), piece), s->columns + j, 2);
+}
+
+// The element of B that meets this one of a sparse row.
 static tw_value *sparse_partner(tw_ir *ir, const tw_product *p, const line *row, const line *column,
                                 unsigned index)
 {
-    const unsigned bit = index * p->a.type.bits, size = unit_bits(p), tile_bits = TW_TILE_PIECES * 32;
-    tw_value *place = AND(SHR(row->places[bit / tile_bits], bit % tile_bits / size * 2), 3);
+    const unsigned bit = index * p->a.type.bits, size = unit_bits(p);
+    tw_value *place = AND(SHR(row->places[bit / 32], bit % 32 / size * 2), 3);
     tw_value *const *pair = column->words + bit / 32 * 2;
     tw_value *four = size == 8 ? pair[bit % 32 / 16] : PACK(pair[0], pair[1]);
     tw_value *word = tw_resize(ir, SHR(four, ADD(MUL(place, size), bit % size)), TW_I32, false);
@@ -97,35 +105,67 @@ static tw_value *add_term(tw_ir *ir, const tw_product *p, tw_value *sum, tw_valu
     return tw_rounded(ir, TW_FMA, p->rounding, x, y, sum);
 }
 
-static tw_value *dot_product(tw_ir *ir, const tw_product *p, line *row, line *column, tw_value *addend)
+static tw_value *add_terms(tw_ir *ir, const tw_product *p, unsigned count, line *row, line *column,
+                           tw_value *sum)
 {
-    tw_value *sum = p->saturates ? I32(0) : addend;
-    for (unsigned i = 0; i < term_count(&p->a); i++) {
+    for (unsigned i = 0; i < count; i++) {
         tw_value *x = element_of(ir, p->a.type, row, i);
         sum = add_term(ir, p, sum, x,
                        p->metadata ? sparse_partner(ir, p, row, column, i)
                                    : element_of(ir, p->b.type, column, i));
     }
-    if (!p->saturates)
-        return sum;
-    tw_value *least = SUB(I32(INT32_MIN), SMIN(sum, 0)), *most = SUB(I32(INT32_MAX), SMAX(sum, 0));
-    return ADD(SMIN(SMAX(addend, least), most), sum);
+    return sum;
+}
+
+// The sums are in the order of D's elements.
+static void add_step(tw_ir *ir, const tw_product *p, step *s, tw_variable *const *sums)
+{
+    const unsigned count = p->a.length / TW_TILE_PIECES / (p->a.type.kind == 'b' ? 32 : 1);
+    for (unsigned down = 0; down < p->d.lines / TW_TILE_LINES; down++) {
+        for (unsigned i = 0; i < tw_tiles_across(&p->d) * 2; i++) {
+            tw_variable *sum = sums[tw_tile_at(&p->d, down, i / 2) * 32 / p->d.type.bits + i % 2];
+            SET(sum, add_terms(ir, p, count, &s->rows[down], &s->columns[i], GET(sum)));
+        }
+    }
+}
+
+// Emulated shuffles are accesses between barriers. With the steps in a loop, lavapipe compiles those five to
+// nine times faster.
+static void add_all_steps(tw_ir *ir, const tw_product *p, tw_variable *const *sums)
+{
+    step steps[TW_TILE_PIECES] = {0};
+    if (tw_has(&ir->caps, TW_HAS_WARP32)) {
+        for (unsigned i = 0; i < TW_TILE_PIECES; i++)
+            fetch_step(ir, p, I32(i), &steps[i]);
+        for (unsigned i = 0; i < TW_TILE_PIECES; i++)
+            add_step(ir, p, &steps[i], sums);
+        return;
+    }
+    tw_variable *number = tw_variable_from(ir, I32(0));
+    tw_block *top = tw_end(ir, tw_block_new(ir));
+    fetch_step(ir, p, GET(number), steps);
+    add_step(ir, p, steps, sums);
+    // This adds 1, in a way that keeps the driver from unrolling the loop.
+    SET(number, ADD(GET(number), UMIN(tw_leaf(ir, TW_GROUPS, TW_I32, 0), 1)));
+    tw_jump_if(ir, ULT(GET(number), TW_TILE_PIECES), top);
+}
+
+static tw_value *saturated_sum(tw_ir *ir, tw_value *x, tw_value *y)
+{
+    tw_value *least = SUB(I32(INT32_MIN), SMIN(y, 0)), *most = SUB(I32(INT32_MAX), SMAX(y, 0));
+    return ADD(SMIN(SMAX(x, least), most), y);
 }
 
 void tw_multiply(tw_ir *ir, tw_product *p)
 {
-    line rows[MAX_LINES] = {0}, columns[MAX_LINES] = {0};
-    fetch_lines(ir, p, &p->a, 1, rows);
-    fetch_lines(ir, p, &p->b, 2, columns);
-    if (p->metadata)
-        fetch_places(ir, p, rows);
-    for (unsigned down = 0; down < p->d.lines / TW_TILE_LINES; down++) {
-        for (unsigned i = 0; i < tw_tiles_across(&p->d) * 2; i++) {
-            tw_value *addend = tw_element(ir, p->c.type, p->c.words + tw_tile_at(&p->c, down, i / 2), i % 2);
-            tw_put_element(ir, p->d.type, p->d.words + tw_tile_at(&p->d, down, i / 2), i % 2,
-                           dot_product(ir, p, &rows[down], &columns[i], addend));
-        }
-    }
+    const unsigned count = p->d.lines * p->d.length / TW_WARP_LANES;
+    tw_variable *sums[MAX_SUMS] = {0};
+    for (unsigned i = 0; i < count; i++)
+        sums[i] = tw_variable_from(ir, p->saturates ? I32(0) : tw_element(ir, p->c.type, p->c.words, i));
+    add_all_steps(ir, p, sums);
+    for (unsigned i = 0; i < count; i++)
+        tw_put_element(ir, p->d.type, p->d.words, i,
+                       p->saturates ? saturated_sum(ir, p->c.words[i], GET(sums[i])) : GET(sums[i]));
 }
 
 // In m8n8k4, each eight lanes make a product of their own: four in a row, and the four that are 16 further
@@ -172,6 +212,6 @@ void tw_multiply_by_eights(tw_ir *ir, tw_product *p, bool a_is_by_rows, bool b_i
         tw_value *addend =
             tw_element(ir, p->c.type, is_wide && p->c.type.bits == 16 ? addends : p->c.words, i);
         tw_put_element(ir, p->d.type, p->d.words, i,
-                       dot_product(ir, p, &rows[i & row_bits], &columns[i & ~row_bits], addend));
+                       add_terms(ir, p, 4, &rows[i & row_bits], &columns[i & ~row_bits], addend));
     }
 }
