@@ -19,7 +19,6 @@ enum {
 tw_driver_state tw_driver;
 static _Atomic CUresult readiness = CUDA_ERROR_NOT_INITIALIZED;
 static CUresult init_result;
-static Tw__Reply *device_list; // what tw_driver.devices point into
 
 CUresult tw_ready(void)
 {
@@ -134,15 +133,16 @@ static CUresult find_devices(void)
     Tw__Backend backend;
     tw_error error;
     if (!read_settings(&backend, &error) ||
-        !(device_list = tw_server_devices(tw_driver.server, backend, &error)))
+        !(tw_driver.list = tw_server_devices(tw_driver.server, backend, &error)))
         return tw_report(&error);
-    for (size_t i = 0; i < device_list->n_devices && tw_driver.device_count < TW_MAX_VISIBLE_DEVICES; i++) {
-        const Tw__Device *device = device_list->devices[i];
+    const Tw__Reply *list = tw_driver.list;
+    for (size_t i = 0; i < list->n_devices && tw_driver.device_count < TW_MAX_VISIBLE_DEVICES; i++) {
+        const Tw__Device *device = list->devices[i];
         if (!*device->unused_because && device->uuid.len == sizeof(CUuuid))
             tw_driver.devices[tw_driver.device_count++] = device;
     }
     if (!tw_driver.device_count) {
-        const Tw__Device *first = device_list->n_devices ? device_list->devices[0] : NULL;
+        const Tw__Device *first = list->n_devices ? list->devices[0] : NULL;
         tw_log("the daemon at %s has no usable device (%s: %s)", tw_driver.server,
                first ? first->name : tw_backend_name(backend),
                first ? first->unused_because : "no driver was found");

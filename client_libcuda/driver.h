@@ -15,6 +15,7 @@ typedef struct tw_driver_state {
     const char *server;
     uint32_t capability; // 80 for 8.0
     bool launch_blocking;
+    const Tw__Reply *list; // from the daemon; it holds the devices
     int device_count;
     const Tw__Device *devices[TW_MAX_VISIBLE_DEVICES];
 } tw_driver_state;
