@@ -86,6 +86,7 @@ typedef enum tw_wait {
 // 1, 2 and 4 bytes are an i32, zero-extended. 8 bytes are an i64, and 16 a v4.
 typedef struct tw_access {
     uint8_t space, bytes, order, scope, atomic;
+    bool never_waits; // no loop repeats it until another thread has acted
 } tw_access;
 
 typedef struct tw_block tw_block;
@@ -135,6 +136,7 @@ struct tw_block {
     tw_value *first, *last;
     tw_value *condition;      // NULL for a jump to next[0]
     tw_block *next[2];        // taken when the condition is true, and when it is false
+    bool is_rare;             // so it is better branched round than computed and discarded
     struct tw_region *region; // see lower/sync.h; a new block has that of the current one
     // The rest is filled in by flow.h.
     tw_blocks previous;

@@ -85,7 +85,8 @@
     X(ATOMIC, "atomic", EFFECT)             /* address, value, and for CAS the expected */        \
     X(FENCE, "fence", EFFECT)                                                                     \
     X(CLOCK, "clock", READ)                                                                       \
-    X(BARRIER, "barrier", EFFECT)             /* all threads that have not exited */              \
+    X(BARRIER, "barrier",                                                                         \
+      EFFECT) /* all that have not exited; `imm` is 1 if global memory is not at stake */         \
     X(NAMED_BARRIER, "named_barrier", EFFECT) /* id, threads; `imm` is 1 to wait */               \
     X(WARP_SYNC, "warp_sync", EFFECT)         /* mask */                                          \
     X(SHUFFLE, "shuffle", READ)               /* mask, value, lane */                             \

@@ -30,6 +30,7 @@ static tw_value *unless_rare(tw_ir *ir, const tw_value *value, tw_value *quick, 
         return quick;
     tw_variable *result = tw_variable_from(ir, quick);
     tw_block *skip = tw_if(ir, NOT(is_ordinary));
+    ir->here->is_rare = true;
     SET(result,
         tw_rounded(ir, value->op, (tw_rounding)value->imm, value->arg[0], value->arg[1], value->arg[2]));
     tw_end(ir, skip);
@@ -59,10 +60,10 @@ static tw_value *refine_root(tw_ir *ir, const tw_value *value)
 }
 
 // Turns a result that was rounded to nearest into the directed one.
-static tw_value *redirect(tw_ir *ir, tw_rounding rounding, tw_value *nearest, tw_value *is_above,
-                          tw_value *is_below)
+static tw_value *redirect(tw_ir *ir, tw_rounding rounding, tw_value *nearest, tw_value *of_its_sign,
+                          tw_value *is_above, tw_value *is_below)
 {
-    tw_value *bits = BITS(nearest), *is_negative = SLT(bits, 0);
+    tw_value *bits = BITS(nearest), *is_negative = SLT(BITS(of_its_sign), 0);
     tw_value *towards_zero = SUB(bits, 1), *away = ADD(bits, 1);
     if (rounding == TW_DOWN)
         bits = SELECT(is_above, SELECT(is_negative, away, towards_zero), bits);
@@ -78,7 +79,7 @@ static tw_value *directed_sum(tw_ir *ir, const tw_value *value)
 {
     tw_value *x = value->arg[0], *y = value->arg[1], *zero = CONSTANT(x->type, 0);
     tw_value *sum = FADD(x, y), *error = tw_sum_error(ir, x, y, sum);
-    tw_value *result = redirect(ir, (tw_rounding)value->imm, sum, FLT(error, zero), FLT(zero, error));
+    tw_value *result = redirect(ir, (tw_rounding)value->imm, sum, sum, FLT(error, zero), FLT(zero, error));
     if (value->imm != TW_DOWN)
         return result;
     tw_value *signed_zero = AND(OR(BITS(x), BITS(y)), ~tw_ones(tw_bits(x->type) - 1));
@@ -104,7 +105,7 @@ static tw_value *directed_fma(tw_ir *ir, const tw_value *value)
     const bool is_known = x->op == TW_FSAT && fabs(constant_of(y)) * 4 < fabs(constant_of(z));
     tw_value *is_near =
         is_known ? BOOL(true) : FLT(FABS(difference), FMUL(FABS(z), tw_float(ir, z->type, 0.25)));
-    return unless_rare(ir, value, redirect(ir, (tw_rounding)value->imm, nearest, is_above, is_below),
+    return unless_rare(ir, value, redirect(ir, (tw_rounding)value->imm, nearest, z, is_above, is_below),
                        is_near);
 }
 

@@ -20,7 +20,8 @@ static bool watches(const tw_value *value)
     enum {
         SEARCH_DEPTH = 8
     };
-    if (!tw_is_access(value) || value->access.space == TW_LOCAL || !value->block->loop)
+    if (!tw_is_access(value) || value->access.space == TW_LOCAL || value->access.never_waits ||
+        !value->block->loop)
         return false;
     if (value->op != TW_ATOMIC)
         return value->op == TW_LOAD && value->access.order >= TW_RELAXED;

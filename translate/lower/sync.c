@@ -150,6 +150,23 @@ static bool choose_rounds(tw_ir *ir, const facts *f)
     return any;
 }
 
+// Any write to global memory is ordered with all else by the two barriers around its region. The others need
+// not wait for that memory.
+static void lighten_barriers(tw_ir *ir)
+{
+    tw_each (i, ir->blocks)
+        tw_each_value (value, ir->blocks.at[i])
+            if ((value->op == TW_STORE || value->op == TW_ATOMIC) && value->access.space <= TW_DEVICE)
+                value->block->region->writes_global = true;
+    tw_each (i, ir->blocks) {
+        tw_block *block = ir->blocks.at[i];
+        if (block->region || !block->first)
+            continue;
+        const tw_region *before = block->previous.at[0]->region, *after = block->next[0]->region;
+        block->first->imm = !before->writes_global && !after->writes_global && !before->takes_turns;
+    }
+}
+
 static void clear_control(tw_ir *ir, uint32_t bytes)
 {
     tw_block *start = ir->entry;
@@ -177,6 +194,7 @@ bool tw_lower_sync(tw_ir *ir, tw_error *error)
     choose_warps(ir, &f);
     const bool has_rounds = choose_rounds(ir, &f);
     const uint32_t stamps = has_rounds ? tw_control_words(ir, 2) : 0, zeroed_bytes = ir->control_bytes;
+    lighten_barriers(ir);
     tw_emulate_warps(ir);
     if (has_rounds)
         tw_run_in_rounds(ir, stamps);

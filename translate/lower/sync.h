@@ -17,6 +17,7 @@ typedef struct tw_region {
     bool takes_turns; // its polling loops let the other threads run
     bool emulates_warps;
     bool runs_in_rounds;
+    bool writes_global;
     uint32_t exchanges;
     struct tw_machine *machine;
 } tw_region;

@@ -18,7 +18,8 @@ static void print_if(tw_spirv *s, const tw_node *node, uint32_t loop_end)
 {
     const uint32_t yes = ++s->last_id, end = ++s->last_id, no = node->otherwise.count ? ++s->last_id : end;
     const uint32_t condition = tw_spirv_operand(s, node->condition);
-    EMIT(TW_CODE, SpvOpSelectionMerge, end, SpvSelectionControlMaskNone);
+    EMIT(TW_CODE, SpvOpSelectionMerge, end,
+         node->has_rare_arm ? SpvSelectionControlDontFlattenMask : SpvSelectionControlMaskNone);
     EMIT(TW_CODE, SpvOpBranchConditional, condition, yes, no);
     print_arm(s, &node->body, yes, end, loop_end);
     if (no != end)

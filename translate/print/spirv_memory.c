@@ -151,10 +151,11 @@ uint32_t tw_spirv_memory(tw_spirv *s, const tw_value *value)
 {
     if (tw_is_access(value))
         return value->op == TW_ATOMIC ? atomic(s, value) : load_or_store(s, value);
+    const bool spares_device = value->op == TW_BARRIER && value->imm && !s->ir->needs.scratch_bytes;
     const uint32_t semantics =
-        WORD(SpvMemorySemanticsAcquireReleaseMask | SpvMemorySemanticsUniformMemoryMask |
-             SpvMemorySemanticsWorkgroupMemoryMask | SpvMemorySemanticsMakeAvailableMask |
-             SpvMemorySemanticsMakeVisibleMask);
+        WORD(SpvMemorySemanticsAcquireReleaseMask | SpvMemorySemanticsWorkgroupMemoryMask |
+             SpvMemorySemanticsMakeAvailableMask | SpvMemorySemanticsMakeVisibleMask |
+             (spares_device ? 0 : SpvMemorySemanticsUniformMemoryMask));
     if (value->op == TW_FENCE) {
         EMIT(TW_CODE, SpvOpMemoryBarrier, scope_of(s, value->access), semantics);
     } else {

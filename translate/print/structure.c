@@ -147,6 +147,7 @@ static void place_block(structurer *s, region *r, tw_nodes *list, tw_block *bloc
         return;
     }
     tw_node *branch = add(s, list, (tw_node){.kind = TW_NODE_IF, .condition = block->condition});
+    branch->has_rare_arm = block->next[0]->is_rare || block->next[1]->is_rare;
     tw_nodes *const arms[] = {&branch->body, &branch->otherwise};
     const unsigned light = weight(s, r, block->next[1]) < weight(s, r, block->next[0]);
     const uint32_t open_before = s->open_edges;

@@ -19,6 +19,7 @@ struct tw_node {
     tw_node_kind kind;
     tw_block *block; // only its values count
     tw_value *condition;
+    bool has_rare_arm;
     tw_nodes body, otherwise;
 };
 
