@@ -12,7 +12,7 @@ static CUresult check_attribute(const CUlaunchAttribute *attribute)
     const CUlaunchAttributeValue *value = &attribute->value;
     switch (attribute->id) {
     case CU_LAUNCH_ATTRIBUTE_COOPERATIVE:
-        return CUDA_SUCCESS;
+        return value->cooperative ? tw_unsupported("a cooperative launch") : CUDA_SUCCESS;
     case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
         return (value->clusterDim.x | value->clusterDim.y | value->clusterDim.z) > 1
                    ? CUDA_ERROR_INVALID_CLUSTER_SIZE
@@ -52,25 +52,6 @@ static CUresult check_config(const CUlaunchConfig *config, CUfunction function)
     for (unsigned i = 0; i < config->numAttrs; i++)
         TW_TRY(check_attribute(&config->attrs[i]));
     return CUDA_SUCCESS;
-}
-
-static bool is_cooperative(const CUlaunchConfig *config)
-{
-    for (unsigned i = config->numAttrs; i-- > 0;)
-        if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
-            return config->attrs[i].value.cooperative;
-    return false;
-}
-
-static CUresult check_cooperation(CUcontext context, CUfunction function, const Tw__Launch *launch)
-{
-    uint32_t most = tw_driver.devices[context->device]->compute_units;
-    if ((uint64_t)launch->grid_x * launch->grid_y * launch->grid_z <= most)
-        return CUDA_SUCCESS;
-    tw_error error;
-    tw_error_set(&error, TW_GRID_TOO_LARGE, "kernel %.200s: a cooperative launch has at most %u blocks here",
-                 function->kernel->name, most);
-    return tw_report(&error);
 }
 
 static CUresult gather_buffer(const Tw__Kernel *info, void **extra, uint8_t *bytes)
