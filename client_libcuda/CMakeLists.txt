@@ -13,7 +13,7 @@ target_link_libraries(tw_per_thread_calls PRIVATE tw_proto)
 add_library(cuda SHARED
   callback.c context.c context_settings.c device.c driver.c function.c handle.c image.c launch.c link.c
   lookup.c memory.c module.c module_calls.c pointer.c staging.c stream.c symbols.c transfer.c undocumented.c
-  ${stream_sources})
+  array.c texture.c texture_layout.c texture_reference.c ${stream_sources})
 target_link_libraries(cuda PRIVATE tw_per_thread_calls tw_heap tw_proto ${NETTLE_ARCHIVE} Threads::Threads)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # Distributions build their archives for executables; they suit a library once their symbols are local, and

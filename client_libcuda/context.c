@@ -143,6 +143,7 @@ static CUresult activate(CUcontext context)
     context->cache_config = CU_FUNC_CACHE_PREFER_NONE;
     for (size_t i = 0; i < TW_LIMIT_COUNT; i++)
         context->limits[i] = 0;
+    context->has_heap = false;
     tw_staging_init(&context->staging);
     tw_callbacks_init(&context->callbacks);
     context->window = window;
@@ -159,6 +160,7 @@ static void deactivate(CUcontext context)
         nanosleep(&(struct timespec){.tv_nsec = 100 * TW_MICROSECOND}, NULL);
     tw_callbacks_stop(&context->callbacks);
     tw_modules_drop(context);
+    tw_textures_drop(&context->textures);
     tw_memory_drop(&context->memory);
     tw_handles_drop(context);
     tw_link_close(&context->link);

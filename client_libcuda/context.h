@@ -8,6 +8,7 @@
 #include "client_libcuda/memory.h"
 #include "client_libcuda/staging.h"
 #include "client_libcuda/stream.h"
+#include "client_libcuda/texture.h"
 
 typedef void tw_destructor(CUcontext context, void *key, void *value);
 
@@ -35,11 +36,13 @@ struct CUctx_st {
     _Atomic unsigned flags;
     _Atomic CUfunc_cache cache_config;
     _Atomic size_t limits[TW_LIMIT_COUNT]; // 0 for the default
+    _Atomic bool has_heap;                 // for device malloc, so its size is settled
 
     tw_link link;
     tw_memory memory;
     tw_staging staging;
     tw_callbacks callbacks;
+    tw_textures textures;
     tw_handle_list handles;
     LIST_HEAD(, CUmod_st) modules;
 

@@ -65,19 +65,21 @@ TW_CALL(cuCtxGetFlags, unsigned *flags)
 static const struct {
     size_t usual, largest;
     bool fixed;
+    size_t smallest, step;
 } limits[TW_LIMIT_COUNT] = {
-    [CU_LIMIT_STACK_SIZE] = {1024, TW_MAX_LOCAL_BYTES},
-    [CU_LIMIT_PRINTF_FIFO_SIZE] = {TW_LOG_RECORDS * sizeof(tw_log_record), SIZE_MAX, true},
-    [CU_LIMIT_MALLOC_HEAP_SIZE] = {8 << 20, SIZE_MAX},
-    [CU_LIMIT_MAX_L2_FETCH_GRANULARITY] = {64, 128},
-    [CU_LIMIT_PERSISTING_L2_CACHE_SIZE] = {0, SIZE_MAX, true},
+    [CU_LIMIT_STACK_SIZE] = {1024, TW_MAX_LOCAL_BYTES, .step = 16},
+    [CU_LIMIT_PRINTF_FIFO_SIZE] = {TW_LOG_RECORDS * sizeof(tw_log_record), SIZE_MAX, .fixed = true},
+    [CU_LIMIT_MALLOC_HEAP_SIZE] = {TW_DEFAULT_HEAP_BYTES, TW_MAX_HEAP_BYTES, .smallest = 4 << 20,
+                                   .step = 64 << 10},
+    [CU_LIMIT_MAX_L2_FETCH_GRANULARITY] = {64, 128, .step = 1},
+    [CU_LIMIT_PERSISTING_L2_CACHE_SIZE] = {0, SIZE_MAX, .fixed = true},
 };
 
 static CUresult check_limit(CUlimit limit)
 {
-    TW_REQUIRE((unsigned)limit < CU_LIMIT_MAX);
-    return (unsigned)limit < TW_LIMIT_COUNT && limits[limit].largest ? CUDA_SUCCESS
-                                                                     : CUDA_ERROR_UNSUPPORTED_LIMIT;
+    if ((unsigned)limit < TW_LIMIT_COUNT && limits[limit].largest)
+        return CUDA_SUCCESS;
+    return (unsigned)limit < CU_LIMIT_MAX ? CUDA_ERROR_UNSUPPORTED_LIMIT : CUDA_ERROR_INVALID_VALUE;
 }
 
 TW_CALL(cuCtxGetLimit, size_t *value, CUlimit limit)
@@ -94,9 +96,9 @@ TW_CALL(cuCtxSetLimit, CUlimit limit, size_t value)
 {
     TW_ENTER(context, NULL);
     TW_TRY(check_limit(limit));
-    TW_REQUIRE(value <= limits[limit].largest);
+    TW_REQUIRE(value <= limits[limit].largest && !(limit == CU_LIMIT_MALLOC_HEAP_SIZE && context->has_heap));
     if (!limits[limit].fixed)
-        context->limits[limit] = value;
+        context->limits[limit] = tw_align_up(TW_MAX(value, limits[limit].smallest), limits[limit].step);
     return CUDA_SUCCESS;
 }
 

@@ -181,12 +181,15 @@ TW_CALL(cuKernelGetParamInfo, CUkernel kernel, size_t index, size_t *offset, siz
     return cuFuncGetParamInfo((CUfunction)kernel, index, offset, size);
 }
 
-// By the rules of a multiprocessor of capability 8.0.
+// By the rules of a multiprocessor of capability 8.0. But programs size a cooperative grid by this, and only
+// one block for each compute unit is sure to run at once.
 static int resident_blocks(CUfunction function, int threads, size_t dynamic_shared)
 {
     if ((unsigned)threads > function->info->max_threads ||
         dynamic_shared > (size_t)function->tuning.max_dynamic_shared)
         return 0;
+    if (function->info->syncs_grid)
+        return 1;
     uint64_t shared = function->info->shared_bytes + dynamic_shared + TW_RESERVED_SHARED;
     uint64_t by_shared = TW_PROCESSOR_SHARED / tw_align_up(shared, SHARED_GRANULE);
     uint64_t by_threads = TW_PROCESSOR_THREADS / tw_align_up((uint64_t)threads, TW_WARP_LANES);

@@ -17,6 +17,10 @@ typedef enum tw_kind {
     TW_MODULE,
     TW_KERNEL,
     TW_FUNCTION,
+    TW_ARRAY,
+    TW_MIPMAP,
+    TW_TEXTURE_OBJECT,
+    TW_TEXTURE_REFERENCE,
     TW_KIND_COUNT
 } tw_kind;
 

@@ -12,7 +12,7 @@ static CUresult check_attribute(const CUlaunchAttribute *attribute)
     const CUlaunchAttributeValue *value = &attribute->value;
     switch (attribute->id) {
     case CU_LAUNCH_ATTRIBUTE_COOPERATIVE:
-        return value->cooperative ? tw_unsupported("a cooperative launch") : CUDA_SUCCESS;
+        return CUDA_SUCCESS;
     case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
         return (value->clusterDim.x | value->clusterDim.y | value->clusterDim.z) > 1
                    ? CUDA_ERROR_INVALID_CLUSTER_SIZE
@@ -52,6 +52,25 @@ static CUresult check_config(const CUlaunchConfig *config, CUfunction function)
     for (unsigned i = 0; i < config->numAttrs; i++)
         TW_TRY(check_attribute(&config->attrs[i]));
     return CUDA_SUCCESS;
+}
+
+static bool is_cooperative(const CUlaunchConfig *config)
+{
+    for (unsigned i = config->numAttrs; i-- > 0;)
+        if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
+            return config->attrs[i].value.cooperative;
+    return false;
+}
+
+static CUresult check_cooperation(CUcontext context, CUfunction function, const Tw__Launch *launch)
+{
+    uint32_t most = tw_driver.devices[context->device]->compute_units;
+    if ((uint64_t)launch->grid_x * launch->grid_y * launch->grid_z <= most)
+        return CUDA_SUCCESS;
+    tw_error error;
+    tw_error_set(&error, TW_GRID_TOO_LARGE, "kernel %.200s: a cooperative launch has at most %u blocks here",
+                 function->kernel->name, most);
+    return tw_report(&error);
 }
 
 static CUresult gather_buffer(const Tw__Kernel *info, void **extra, uint8_t *bytes)
@@ -100,6 +119,8 @@ static CUresult prepare(CUcontext context, CUfunction function, Tw__Launch *laun
     if (!reply)
         return tw_report(&error);
     tw_reply_free(reply);
+    if (function->info->uses_heap)
+        context->has_heap = true;
     function->tried_threads = TW_MAX(threads, tried_threads);
     function->tried_shared = TW_MAX(launch->dynamic_shared, tried_shared);
     return CUDA_SUCCESS;
@@ -115,7 +136,11 @@ CUresult tw_launch(const CUlaunchConfig *config, CUstream stream, CUfunction fun
     TW_TRY(gather(function->info, parameters, extra, bytes));
     Tw__Launch launch =
         TW_MESSAGE(launch, function->handle.id, config->gridDimX, config->gridDimY, config->gridDimZ,
-                   config->blockDimX, config->blockDimY, config->blockDimZ, config->sharedMemBytes);
+                   config->blockDimX, config->blockDimY, config->blockDimZ, config->sharedMemBytes,
+                   is_cooperative(config), (uint32_t)context->limits[CU_LIMIT_STACK_SIZE],
+                   function->info->uses_heap ? context->limits[CU_LIMIT_MALLOC_HEAP_SIZE] : 0);
+    if (launch.is_cooperative)
+        TW_TRY(check_cooperation(context, function, &launch));
     TW_TRY(prepare(context, function, &launch));
     TW_TRY(tw_submit(stream, &(Tw__Command)TW_COMMAND(LAUNCH, .launch = &launch), bytes,
                      function->info->parameter_bytes, NULL));

@@ -34,6 +34,9 @@ typedef struct tw_range {
     unsigned flags;
 } tw_range;
 
+TW_EXPORT CUresult cuMemAlloc_v2(CUdeviceptr *pointer, size_t size);
+TW_EXPORT CUresult cuMemFree_v2(CUdeviceptr pointer);
+
 // Knows all contexts.
 tw_range tw_locate(uint64_t pointer);
 

@@ -66,6 +66,8 @@ bool tw_module_variable(CUmodule module, const char *name, CUdeviceptr *pointer,
 
 // The rest take the lock themselves.
 
+TW_EXPORT CUresult cuModuleGetGlobal_v2(CUdeviceptr *pointer, size_t *size, CUmodule module,
+                                        const char *name);
 // Is cuModuleLoadData.
 CUresult tw_module_load(CUmodule *module, const void *data);
 // Replaces a CUkernel, which may stand wherever a CUfunction can, by its function in the entered context.

@@ -16,6 +16,16 @@ TW_STREAM_CALL(cuLaunchKernel, CUfunction function, unsigned grid_x, unsigned gr
     return tw_launch(&config, TW_OR_DEFAULT(stream), function, parameters, extra);
 }
 
+TW_STREAM_CALL(cuLaunchCooperativeKernel, CUfunction function, unsigned grid_x, unsigned grid_y,
+               unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+               CUstream stream, void **parameters)
+{
+    CUlaunchAttribute attribute = {CU_LAUNCH_ATTRIBUTE_COOPERATIVE, {.cooperative = 1}};
+    CUlaunchConfig config = {grid_x,  grid_y,       grid_z, block_x,    block_y,
+                             block_z, shared_bytes, stream, &attribute, 1};
+    return tw_launch(&config, TW_OR_DEFAULT(stream), function, parameters, NULL);
+}
+
 TW_STREAM_CALL(cuLaunchKernelEx, const CUlaunchConfig *config, CUfunction function, void **parameters,
                void **extra)
 {

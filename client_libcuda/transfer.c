@@ -98,8 +98,6 @@ CUresult tw_copy_bytes(uint64_t to, uint64_t from, uint64_t size, CUstream strea
 
 static CUresult base_of(CUmemorytype type, const void *host, CUdeviceptr device, uint64_t *base)
 {
-    if (type == CU_MEMORYTYPE_ARRAY)
-        return tw_unsupported("a copy with a CUDA array");
     TW_REQUIRE(type == CU_MEMORYTYPE_HOST || type == CU_MEMORYTYPE_DEVICE || type == CU_MEMORYTYPE_UNIFIED);
     *base = type == CU_MEMORYTYPE_HOST ? (uint64_t)host : device;
     return CUDA_SUCCESS;
@@ -108,6 +106,9 @@ static CUresult base_of(CUmemorytype type, const void *host, CUdeviceptr device,
 CUresult tw_copy_3d(const CUDA_MEMCPY3D *given, CUstream stream, unsigned how)
 {
     TW_REQUIRE(given);
+    CUDA_MEMCPY3D plain = *given;
+    TW_TRY(tw_replace_arrays(&plain));
+    given = &plain;
     uint64_t to = 0, from = 0;
     TW_TRY(base_of(given->dstMemoryType, given->dstHost, given->dstDevice, &to));
     TW_TRY(base_of(given->srcMemoryType, given->srcHost, given->srcDevice, &from));
@@ -140,7 +141,8 @@ CUresult tw_copy_2d(const CUDA_MEMCPY2D *given, CUstream stream, unsigned how)
     CUDA_MEMCPY3D whole = {SAME(srcXInBytes),   SAME(srcY),     SAME(srcMemoryType), SAME(srcHost),
                            SAME(srcDevice),     SAME(srcPitch), SAME(dstXInBytes),   SAME(dstY),
                            SAME(dstMemoryType), SAME(dstHost),  SAME(dstDevice),     SAME(dstPitch),
-                           SAME(WidthInBytes),  SAME(Height),   .Depth = 1};
+                           SAME(srcArray),      SAME(dstArray), SAME(WidthInBytes),  SAME(Height),
+                           .Depth = 1};
 #undef SAME
     return tw_copy_3d(&whole, stream, how);
 }

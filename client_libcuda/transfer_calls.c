@@ -1,15 +1,18 @@
 // The entry points for copies and memsets. Compiled once for each kind of default stream.
 #include "client_libcuda/transfer.h"
 
+#define BLOCKING_ONLY(blocking_name, body, ...)  \
+    TW_BLOCKING_CALL(blocking_name, __VA_ARGS__) \
+    {                                            \
+        CUstream stream = TW_DEFAULT_STREAM;     \
+        const unsigned how = TW_BLOCKING;        \
+        return body;                             \
+    }
+
 // Declares a call that uses the default stream and its twin that takes a stream. The body follows as an
 // expression, which passes on `stream` and `how`.
 #define BOTH_CALLS(blocking_name, async_name, body, ...)     \
-    TW_BLOCKING_CALL(blocking_name, __VA_ARGS__)             \
-    {                                                        \
-        CUstream stream = TW_DEFAULT_STREAM;                 \
-        const unsigned how = TW_BLOCKING;                    \
-        return body;                                         \
-    }                                                        \
+    BLOCKING_ONLY(blocking_name, body, __VA_ARGS__)          \
     TW_STREAM_CALL(async_name, __VA_ARGS__, CUstream stream) \
     {                                                        \
         stream = TW_OR_DEFAULT(stream);                      \
@@ -35,6 +38,22 @@ BOTH_CALLS(cuMemcpyPeer, cuMemcpyPeerAsync,
            CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t size)
 BOTH_CALLS(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, tw_copy_2d(copy, stream, how), const CUDA_MEMCPY2D *copy)
 BOTH_CALLS(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, tw_copy_3d(copy, stream, how), const CUDA_MEMCPY3D *copy)
+
+// Copies within an array's first row.
+#define ROW(...) tw_copy_2d(&(CUDA_MEMCPY2D){.WidthInBytes = size, .Height = 1, __VA_ARGS__}, stream, how)
+#define SIDE(side, kind, field, value) .side##MemoryType = CU_MEMORYTYPE_##kind, .side##field = value
+#define TO_ARRAY SIDE(dst, ARRAY, Array, to), .dstXInBytes = to_offset
+#define FROM_ARRAY SIDE(src, ARRAY, Array, from), .srcXInBytes = from_offset
+BOTH_CALLS(cuMemcpyHtoA_v2, cuMemcpyHtoAAsync_v2, ROW(TO_ARRAY, SIDE(src, HOST, Host, from)),
+           CUarray to, size_t to_offset, const void *from, size_t size)
+BOTH_CALLS(cuMemcpyAtoH_v2, cuMemcpyAtoHAsync_v2, ROW(SIDE(dst, HOST, Host, to), FROM_ARRAY),
+           void *to, CUarray from, size_t from_offset, size_t size)
+BLOCKING_ONLY(cuMemcpyDtoA_v2, ROW(TO_ARRAY, SIDE(src, DEVICE, Device, from)),
+              CUarray to, size_t to_offset, CUdeviceptr from, size_t size)
+BLOCKING_ONLY(cuMemcpyAtoD_v2, ROW(SIDE(dst, DEVICE, Device, to), FROM_ARRAY),
+              CUdeviceptr to, CUarray from, size_t from_offset, size_t size)
+BLOCKING_ONLY(cuMemcpyAtoA_v2, ROW(TO_ARRAY, FROM_ARRAY),
+              CUarray to, size_t to_offset, CUarray from, size_t from_offset, size_t size)
 
 #define FILL(row_pitch, elements, rows)                                                                  \
     tw_fill((Tw__Fill)TW_MESSAGE(fill, .to = to, .pitch = row_pitch, .width = elements, .height = rows, \

@@ -20,6 +20,7 @@ typedef enum tw_status {
     TW_OUT_OF_RESOURCES = 701,
     TW_ASSERT = 710,
     TW_LAUNCH_FAILED = 719,
+    TW_GRID_TOO_LARGE = 720, // for a cooperative launch
     TW_NOT_SUPPORTED = 801,
     TW_UNKNOWN = 999,
 } tw_status;

@@ -192,6 +192,8 @@ static Tw__Kernel *describe_kernel(const tw_kernel_info *info, tw_arena *arena)
     kernel->required_x = info->required_block[0];
     kernel->required_y = info->required_block[1];
     kernel->required_z = info->required_block[2];
+    kernel->uses_heap = info->uses_heap;
+    kernel->syncs_grid = info->syncs_grid;
     return kernel;
 }
 

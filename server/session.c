@@ -34,7 +34,10 @@ static bool run_launch(tw_session *session, const Tw__Command *command, const tw
                         .block = {given->block_x, given->block_y, given->block_z},
                         .dynamic_shared = given->dynamic_shared,
                         .parameters = frame->bulk,
-                        .parameter_bytes = frame->header.bulk_bytes};
+                        .parameter_bytes = frame->header.bulk_bytes,
+                        .is_cooperative = given->is_cooperative,
+                        .stack_limit = given->stack_limit,
+                        .heap_bytes = given->heap_bytes};
     return launch.kernel && (prepare ? tw_context_prepare(session->context, &launch, error)
                                      : tw_context_launch(session->context, command->stream, &launch, error));
 }

@@ -39,12 +39,27 @@ typedef enum tw_fault {
     TW_FAULT_NONE,
     TW_FAULT_TRAP,
     TW_FAULT_ASSERT,
-    TW_FAULT_STACK, // a thread's call stack is full
+    TW_FAULT_STACK,   // a thread's call stack is full
+    TW_FAULT_SURFACE, // an access beyond a surface's edge
+    TW_FAULT_FREE,    // of what malloc did not give
 } tw_fault;
 
 enum {
-    TW_LOCKS = 256
+    TW_LOCKS = 256,
+    TW_HEAP_UNIT = 16,
 };
+
+#define TW_DEFAULT_HEAP_BYTES ((uint64_t)8 << 20)
+#define TW_MAX_HEAP_BYTES ((uint64_t)TW_HEAP_UNIT << 30)
+
+// The heap of device malloc. The host sets the first two fields before a kernel needs them.
+typedef struct tw_heap_header {
+    uint64_t blocks; // device address of the units, followed by a bit for each; the bits start as zeros
+    uint32_t units;  // a multiple of 32
+    uint32_t asked;  // units in blocks, or being looked for
+    uint32_t held;   // units in blocks
+    uint32_t unused[3];
+} tw_heap_header;
 
 // Device memory in which kernels leave output and faults. Records follow the header. The host zeroes
 // `used` after reading them.
@@ -53,6 +68,7 @@ typedef struct tw_log_header {
     uint32_t used;            // records asked for; those past TW_LOG_RECORDS were dropped
     uint32_t grid_barrier[2]; // cooperative groups' workspace; starts as zeros
     uint32_t locks[TW_LOCKS]; // for atomics wider than the device's; start as zeros
+    tw_heap_header heap;
 } tw_log_header;
 
 enum {

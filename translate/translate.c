@@ -7,7 +7,7 @@
 #include "translate/print/structure.h"
 
 // For building a kernel only to learn about it.
-static const tw_shape any_shape = {{TW_MAX_BLOCK_THREADS, 1, 1}, 0};
+static const tw_shape any_shape = {.block = {TW_MAX_BLOCK_THREADS, 1, 1}};
 
 static const tw_function *find_kernel(const tw_module *module, const char *name, tw_error *error)
 {
@@ -56,6 +56,8 @@ bool tw_kernel_describe(const tw_module *module, const char *name, tw_kernel_inf
     *info = kernel->info;
     info->shared_bytes = ir.shared_bytes;
     info->local_bytes = ir.local_bytes;
+    info->uses_heap = ir.needs.flags & TW_NEEDS_HEAP;
+    info->syncs_grid = ir.needs.flags & TW_NEEDS_GRID_BARRIER;
     info->constant_bytes = (uint32_t)module->constant_size;
     tw_arena_free(&arena);
     return is_built || blame(kernel, error);

@@ -56,6 +56,7 @@ typedef struct tw_kernel_info {
     uint32_t constant_bytes;
     uint32_t max_threads;       // from .maxntid or .reqntid, else 1024
     uint32_t required_block[3]; // from .reqntid, else zeros
+    bool uses_heap, syncs_grid;
 } tw_kernel_info;
 
 // Fails with TW_NOT_FOUND, with TW_INVALID_PTX, or with TW_NOT_SUPPORTED for what no device can run.
@@ -65,6 +66,7 @@ bool tw_kernel_describe(const tw_module *module, const char *name, tw_kernel_inf
 typedef struct tw_shape {
     uint32_t block[3];
     uint32_t dynamic_shared; // an upper bound
+    uint32_t stack_limit;    // cudaLimitStackSize, or 0 for its default
 } tw_shape;
 
 // How to launch a translated kernel. Has no padding.
@@ -79,6 +81,8 @@ enum {
     TW_NEEDS_PARAMETERS_IN_MEMORY = 1,
     TW_NEEDS_LOG = 2,    // it can print or fault
     TW_NEEDS_WARP32 = 4, // it counts on subgroups of 32
+    TW_NEEDS_HEAP = 8,
+    TW_NEEDS_GRID_BARRIER = 16,
 };
 
 typedef struct tw_translation {

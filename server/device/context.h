@@ -87,6 +87,10 @@ typedef struct tw_launch {
     uint32_t dynamic_shared;
     const void *parameters;
     size_t parameter_bytes;
+    bool is_cooperative; // its blocks must all run at once, so it has at most one for each compute unit
+    // The context's limits, or 0 for their defaults. The heap is made for the first kernel that uses it.
+    uint32_t stack_limit;
+    uint64_t heap_bytes;
 } tw_launch;
 
 // `height` rows of `width` bytes. Each side lies within one segment or one program's variables.

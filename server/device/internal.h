@@ -95,6 +95,7 @@ struct tw_context {
     tw_memory read_pages;  // for tw_reader
     tw_memory parameters;  // where kernels cannot reach `staging`
     tw_memory scratch;
+    bool has_heap;
 };
 
 static inline tw_place tw_place_add(tw_place place, uint64_t bytes)

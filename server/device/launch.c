@@ -1,4 +1,5 @@
 // Checks a launch against CUDA's limits and cuts it into dispatches that are within the device's.
+#include <inttypes.h>
 #include <string.h>
 
 #include "server/device/internal.h"
@@ -56,10 +57,38 @@ static bool check_grid_and_parameters(const tw_launch *launch, tw_error *error)
     return true;
 }
 
+// Neither API says how many groups fit a compute unit, but one always does.
+static bool check_cooperation(const tw_context *context, const tw_launch *launch, tw_error *error)
+{
+    uint64_t blocks = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
+    if (!launch->is_cooperative || blocks <= context->info.compute_units)
+        return true;
+    return tw_fail(error, TW_GRID_TOO_LARGE, "kernel %.200s: the device runs %u blocks at once, not %" PRIu64,
+                   launch->kernel->name, context->info.compute_units, blocks);
+}
+
+static bool provide_heap(tw_context *context, const tw_launch *launch, tw_error *error)
+{
+    if (context->has_heap || !launch->kernel->info.uses_heap)
+        return true;
+    if (launch->heap_bytes > TW_MAX_HEAP_BYTES)
+        return tw_fail(error, TW_OUT_OF_MEMORY, "the heap of device malloc has at most 16 GiB");
+    uint64_t bytes = launch->heap_bytes ? launch->heap_bytes : TW_DEFAULT_HEAP_BYTES;
+    uint64_t units = tw_align_up(bytes, 32 * (uint64_t)TW_HEAP_UNIT) / TW_HEAP_UNIT;
+    const tw_segment *segment = tw_context_allocate(context, units * TW_HEAP_UNIT + units / 8, error);
+    if (!segment)
+        return false;
+    tw_heap_header heap = {.blocks = tw_segment_pointer(context, segment) + context->bias,
+                           .units = (uint32_t)units};
+    tw_write_bytes(context, 0, (tw_place){&context->log, offsetof(tw_log_header, heap)}, &heap, sizeof heap);
+    return context->has_heap = true;
+}
+
 bool tw_context_prepare(tw_context *context, const tw_launch *launch, tw_error *error)
 {
     return tw_context_usable(context, error) && check_shape(launch, error) &&
-           tw_variant_get(context, launch, error) && tw_context_usable(context, error);
+           tw_variant_get(context, launch, error) && provide_heap(context, launch, error) &&
+           tw_context_usable(context, error);
 }
 
 // The largest part of the grid for one dispatch. An axis is cut only when the later ones are down to 1, so
@@ -116,14 +145,15 @@ static void dispatch_pieces(tw_context *context, uint32_t stream, const tw_launc
 bool tw_context_launch(tw_context *context, uint32_t stream, const tw_launch *launch, tw_error *error)
 {
     if (!tw_context_usable(context, error) || !check_shape(launch, error) ||
-        !check_grid_and_parameters(launch, error))
+        !check_grid_and_parameters(launch, error) || !check_cooperation(context, launch, error))
         return false;
     const tw_variant *variant = tw_variant_get(context, launch, error);
-    if (!variant)
+    if (!variant || !provide_heap(context, launch, error))
         return false;
     const tw_launch_needs *needs = &variant->needs;
-    uint32_t piece[3];
-    choose_piece(context, needs, launch->grid, piece);
+    uint32_t piece[3] = {launch->grid[0], launch->grid[1], launch->grid[2]};
+    if (!launch->is_cooperative)
+        choose_piece(context, needs, launch->grid, piece);
     if (!tw_scratch_reserve(context, (uint64_t)needs->scratch_bytes * piece[0] * piece[1] * piece[2], error))
         return false;
 
@@ -139,8 +169,10 @@ bool tw_context_launch(tw_context *context, uint32_t stream, const tw_launch *la
         .grid_y = (uint16_t)launch->grid[1],
         .grid_z = (uint16_t)launch->grid[2],
         .dynamic_shared = launch->dynamic_shared,
+        .is_cooperative = launch->is_cooperative,
     };
-    // The context has one scratch and one parameter memory, so their users take turns in stream 0.
+    // The context has one scratch, one parameter memory and one grid barrier, so their users take turns in
+    // stream 0.
     size_t size = launch->kernel->info.parameter_bytes;
     bool in_memory = needs->flags & TW_NEEDS_PARAMETERS_IN_MEMORY;
     bool uploaded = in_memory && context->parameters.size;
@@ -148,7 +180,7 @@ bool tw_context_launch(tw_context *context, uint32_t stream, const tw_launch *la
         tw_write_bytes(context, 0, (tw_place){&context->parameters, 0}, launch->parameters, size);
     else if (!in_memory && size)
         memcpy(arguments.parameters, launch->parameters, TW_MIN(size, sizeof arguments.parameters));
-    dispatch_pieces(context, uploaded || needs->scratch_bytes ? 0 : stream, launch, variant, &arguments,
-                    piece);
+    bool takes_turn = uploaded || needs->scratch_bytes || launch->is_cooperative;
+    dispatch_pieces(context, takes_turn ? 0 : stream, launch, variant, &arguments, piece);
     return tw_context_usable(context, error);
 }

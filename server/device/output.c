@@ -92,6 +92,13 @@ void tw_output_collect(tw_context *context)
         tw_device_fault(context->device, TW_ILLEGAL_ADDRESS,
                         "a thread of a kernel overflowed its call stack");
         break;
+    case TW_FAULT_SURFACE:
+        tw_device_fault(context->device, TW_ILLEGAL_ADDRESS, "a kernel went beyond the edge of a surface");
+        break;
+    case TW_FAULT_FREE:
+        tw_device_fault(context->device, TW_ILLEGAL_ADDRESS,
+                        "a kernel freed memory that malloc had not given it");
+        break;
     default:
         tw_device_fault(context->device, TW_ILLEGAL_ADDRESS, "a kernel wrote outside its memory");
     }

@@ -122,7 +122,8 @@ static tw_variant *add_variant(tw_context *context, tw_kernel *kernel, const tw_
 const tw_variant *tw_variant_get(tw_context *context, const tw_launch *launch, tw_error *error)
 {
     tw_shape shape = {{launch->block[0], launch->block[1], launch->block[2]},
-                      round_dynamic_shared(context, launch)};
+                      round_dynamic_shared(context, launch),
+                      launch->stack_limit};
     const tw_variant *variant = tw_map_get(&launch->kernel->variants, &shape, sizeof shape);
     return variant ? variant : add_variant(context, launch->kernel, &shape, error);
 }

@@ -30,7 +30,8 @@ static bool run_kernel(tw_context *context, tw_program *program, uint32_t thread
         return false;
     tw_place place = {&segment->memory, segment->offset};
     uint64_t pointer = tw_segment_pointer(context, segment);
-    tw_launch launch = {kernel, {1, 1, 1}, {threads, 1, 1}, 0, &pointer, sizeof pointer};
+    tw_launch launch = {
+        kernel, {1, 1, 1}, {threads, 1, 1}, .parameters = &pointer, .parameter_bytes = sizeof pointer};
     tw_write_bytes(context, 0, place, data, size);
     bool ran = tw_context_launch(context, 0, &launch, error) &&
                (tw_read_bytes(&(tw_reader){.context = context}, place, data, size) ||

@@ -4,11 +4,16 @@
 static const tw_access log_word = {.space = TW_DEVICE, .bytes = 4},
                        log_pointer = {.space = TW_DEVICE, .bytes = 8};
 
-void tw_build_fault(tw_ir *ir, tw_fault fault)
+void tw_note_fault(tw_ir *ir, tw_fault fault)
 {
     ir->needs.flags |= TW_NEEDS_LOG;
     tw_atomic_op(ir, log_word, TW_ATOMIC_UMAX, ADD(HEADER(log), offsetof(tw_log_header, fault)), I32(fault),
                  NULL);
+}
+
+void tw_build_fault(tw_ir *ir, tw_fault fault)
+{
+    tw_note_fault(ir, fault);
     tw_jump(ir, ir->exit);
     ir->here = tw_block_new(ir);
 }
@@ -80,6 +85,8 @@ tw_values tw_call_builtin(tw_front *f, tw_word name, tw_values arguments)
     } builtins[] = {
         {"vprintf", 4, print},
         {"__assertfail", 9, fail_assertion},
+        {"malloc", 2, tw_build_malloc},
+        {"free", 2, tw_build_free},
     };
     tw_ir *ir = f->ir;
     tw_values results = {0};

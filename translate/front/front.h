@@ -119,6 +119,10 @@ tw_value *tw_to_generic(tw_front *f, int space, tw_value *address);
 void tw_load_words(tw_ir *ir, tw_access access, tw_value *address, tw_value **words);
 void tw_store_words(tw_ir *ir, tw_access access, tw_value *address, tw_value *const *words);
 
+// Moves an operand's `count` elements to or from four words, in which they stand as they would in memory.
+void tw_read_vector(tw_front *f, uint32_t index, tw_data type, uint32_t count, tw_value **words);
+void tw_write_vector(tw_front *f, uint32_t index, tw_data type, uint32_t count, tw_value *const *words);
+
 // Shifts that give what they should for any count.
 tw_value *tw_shift(tw_ir *ir, tw_op op, tw_value *x, tw_value *count);
 
@@ -134,9 +138,13 @@ tw_value *tw_finish_floats(tw_front *f, tw_data data, tw_value *const *elements,
 // cp.async.mbarrier.arrive
 void tw_arrive_after_copies(tw_front *f);
 
-// Ends the thread, and the launch with an error.
+// The launch will end with an error.
+void tw_note_fault(tw_ir *ir, tw_fault fault);
+// The same, and ends the thread.
 void tw_build_fault(tw_ir *ir, tw_fault fault);
 // A call to one of the functions that the driver provides. Arguments and results are 32-bit words.
 tw_values tw_call_builtin(tw_front *f, tw_word name, tw_values arguments);
+tw_value *tw_build_malloc(tw_front *f, tw_value *const *words);
+tw_value *tw_build_free(tw_front *f, tw_value *const *words);
 
 #endif

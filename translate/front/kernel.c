@@ -3,8 +3,9 @@
 #include "translate/front/calls.h"
 
 enum {
-    // Several times CUDA's default of 1 KiB, since our frames also hold what a call must preserve.
-    DEFAULT_STACK_BYTES = 16 << 10
+    // Several times what CUDA would give, since our frames also hold what a call must preserve.
+    STACK_FACTOR = 8,
+    SMALLEST_STACK = 16 << 10
 };
 
 static bool build(tw_ir *ir, const tw_module *module, const tw_function *root, bool is_checking,
@@ -30,8 +31,9 @@ static bool build(tw_ir *ir, const tw_module *module, const tw_function *root, b
         return false;
     if (local_bytes > TW_MAX_LOCAL_BYTES)
         return tw_fail(error, TW_NOT_SUPPORTED, "a thread needs more than 512 KiB of local memory");
+    const uint64_t stack_bytes = tw_align_up(ir->shape.stack_limit, TW_STACK_ALIGNMENT) * STACK_FACTOR;
     if (calls.is_recursive || calls.allocates)
-        local_bytes = TW_MIN(local_bytes + DEFAULT_STACK_BYTES, TW_MAX_LOCAL_BYTES);
+        local_bytes = TW_MIN(local_bytes + TW_MAX(stack_bytes, SMALLEST_STACK), TW_MAX_LOCAL_BYTES);
     ir->local_bytes = (uint32_t)local_bytes;
     ir->here = ir->entry;
     SET(calls.stack_top, I32(own_bytes));

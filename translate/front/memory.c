@@ -58,6 +58,33 @@ void tw_store_words(tw_ir *ir, tw_access access, tw_value *address, tw_value *co
     tw_store(ir, access, address, whole);
 }
 
+void tw_read_vector(tw_front *f, uint32_t index, tw_data type, uint32_t count, tw_value **words)
+{
+    tw_ir *ir = f->ir;
+    const tw_operand *items = tw_items(f, tw_operand_at(f, index), count);
+    words[0] = words[1] = words[2] = words[3] = I32(0);
+    for (uint32_t i = 0; i < count; i++) {
+        const unsigned bit = i * type.bits;
+        tw_value *x = BITS(tw_read_operand(f, &items[i], type));
+        if (type.bits == 64)
+            words[bit / 32 + 1] = HIGH(x);
+        x = type.bits == 64 ? LOW(x) : AND(x, tw_ones(type.bits));
+        words[bit / 32] = OR(words[bit / 32], SHL(x, bit % 32));
+    }
+}
+
+void tw_write_vector(tw_front *f, uint32_t index, tw_data type, uint32_t count, tw_value *const *words)
+{
+    tw_ir *ir = f->ir;
+    const tw_operand *items = tw_items(f, tw_operand_at(f, index), count);
+    for (uint32_t i = 0; i < count; i++) {
+        const unsigned bit = i * type.bits;
+        tw_value *word = words[bit / 32];
+        tw_write_operand(f, &items[i], type,
+                         type.bits == 64 ? PACK(word, words[bit / 32 + 1]) : SHR(word, bit % 32));
+    }
+}
+
 // One ld or st: up to 16 bytes, in memory or in the variables that hold a call's parameter.
 typedef struct transfer {
     tw_data type;
@@ -116,13 +143,7 @@ static void load(tw_front *f, tw_ir *ir)
         tw_load_words(ir, t.pointer.access, t.pointer.address, words);
     if (t.ordering.acquires)
         tw_fence(ir, t.ordering.scope);
-    const tw_operand *items = tw_items(f, tw_operand_at(f, 0), t.count);
-    for (uint32_t i = 0; i < t.count; i++) {
-        const unsigned bit = i * t.type.bits;
-        tw_value *word = words[bit / 32];
-        tw_write_operand(f, &items[i], t.type,
-                         t.type.bits == 64 ? PACK(word, words[bit / 32 + 1]) : SHR(word, bit % 32));
-    }
+    tw_write_vector(f, 0, t.type, t.count, words);
 }
 
 static void store(tw_front *f, tw_ir *ir)
@@ -133,16 +154,8 @@ static void store(tw_front *f, tw_ir *ir)
     if (t.pointer.access.space == TW_PARAMETER || t.pointer.access.order == TW_READ_ONLY)
         tw_invalid(f, "this space is read-only");
     skip_hints(f, 2);
-    const tw_operand *items = tw_items(f, tw_operand_at(f, 1), t.count);
-    tw_value *words[4] = {I32(0), I32(0), I32(0), I32(0)};
-    for (uint32_t i = 0; i < t.count; i++) {
-        const unsigned bit = i * t.type.bits;
-        tw_value *x = BITS(tw_read_operand(f, &items[i], t.type));
-        if (t.type.bits == 64)
-            words[bit / 32 + 1] = HIGH(x);
-        x = t.type.bits == 64 ? LOW(x) : AND(x, tw_ones(t.type.bits));
-        words[bit / 32] = OR(words[bit / 32], SHL(x, bit % 32));
-    }
+    tw_value *words[4];
+    tw_read_vector(f, 1, t.type, t.count, words);
     if (t.ordering.releases)
         tw_fence(ir, t.ordering.scope);
     if (!t.parts)

@@ -69,7 +69,7 @@ static tw_value *lane_mask(tw_ir *ir, int which)
 static tw_value *grid_workspace(tw_ir *ir)
 {
     tw_value *pointer = SUB(ADD(HEADER(log), offsetof(tw_log_header, grid_barrier)), HEADER(bias));
-    ir->needs.flags |= TW_NEEDS_LOG;
+    ir->needs.flags |= TW_NEEDS_GRID_BARRIER;
     return SELECT(EQ(HEADER(is_cooperative), 0), I64(0), pointer);
 }
 

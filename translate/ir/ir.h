@@ -97,7 +97,9 @@ typedef tw_list(tw_value *) tw_values;
 typedef struct tw_variable {
     uint32_t id;
     tw_type type;
-    bool is_read; // set by tw_structure
+    // Set by tw_structure.
+    bool is_read;
+    bool spans_rounds; // its value waits through a region's rounds; see lower/sync.h
 } tw_variable;
 
 struct tw_value {

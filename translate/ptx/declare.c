@@ -1,5 +1,6 @@
 // Declarations: types, variables with their initial values, and the headings of functions.
 #include "translate/ptx/syntax.h"
+#include "translate/texture.h"
 
 enum {
     MAX_DIMENSIONS = 8,
@@ -87,6 +88,7 @@ tw_symbol tw_parse_attributes(tw_lexer *lexer, tw_symbol_kind kind)
             symbol.data = (tw_data){'b', 128, false};
         } else if (attribute > B128) {
             symbol.data = (tw_data){'b', 64, false};
+            symbol.reference = (uint8_t)(attribute - B128);
         } else if (tw_data_named(lexer->word, &symbol.data)) {
             tw_advance(lexer);
         } else {
@@ -97,6 +99,10 @@ tw_symbol tw_parse_attributes(tw_lexer *lexer, tw_symbol_kind kind)
         tw_expected(lexer, "a type");
     symbol.size = TW_MAX(symbol.data.bits / 8U, 1U) * symbol.vector;
     symbol.alignment = TW_MAX(symbol.alignment, (uint32_t)symbol.size);
+    if (symbol.reference && kind == TW_SYMBOL_GLOBAL) {
+        symbol.size = sizeof(tw_texture);
+        symbol.alignment = _Alignof(tw_texture);
+    }
     return symbol;
 }
 
