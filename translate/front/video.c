@@ -137,7 +137,7 @@ static void scalar(tw_front *f, tw_ir *ir)
         x = saturate(ir, x, target.bits, o.is_signed[0]);
     if (then >= 0 && selector.length)
         tw_invalid(f, "a merge excludes a second operation");
-    if (then >= 0 || selector.length) {
+    if (then >= 0 || selector.length || f->at->operand_count > 3) {
         tw_value *c = read_part(f, 3, o.is_signed[0], NULL);
         x = then == THEN_ADD   ? ADD(x, c)
             : then == THEN_MIN ? SMIN(x, c)
