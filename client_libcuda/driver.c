@@ -155,7 +155,8 @@ static CUresult find_devices(void)
 // As with CUDA, a forked child cannot use the driver. It must not disturb the parent's workers either.
 static void after_fork(void)
 {
-    init_result = readiness = CUDA_ERROR_NOT_INITIALIZED;
+    readiness = CUDA_ERROR_NOT_INITIALIZED;
+    init_result = CUDA_ERROR_NOT_INITIALIZED;
     tw_contexts_abandon();
 }
 

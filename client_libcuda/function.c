@@ -243,7 +243,7 @@ TW_CALL(cuOccupancyAvailableDynamicSMemPerBlock, size_t *bytes, CUfunction funct
 {
     TW_TRY(resolve(&function));
     TW_REQUIRE(bytes && blocks > 0 && threads > 0 && blocks <= resident_blocks(function, threads, 0));
-    size_t share = (size_t)(TW_PROCESSOR_SHARED / blocks / SHARED_GRANULE * SHARED_GRANULE);
+    size_t share = TW_PROCESSOR_SHARED / (size_t)blocks / SHARED_GRANULE * SHARED_GRANULE;
     *bytes = TW_MIN(share - TW_RESERVED_SHARED - function->info->shared_bytes,
                     (size_t)function->tuning.max_dynamic_shared);
     return CUDA_SUCCESS;

@@ -27,15 +27,19 @@ tw_program_test(host.bad_client $<TARGET_FILE:test_bad_client>)
 
 
 find_program(PYTHON python3 REQUIRED)
-add_test(NAME host.abi
-         COMMAND ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/abi.py ${PROJECT_BINARY_DIR} ${toolkit} ${CMAKE_C_COMPILER})
+set(abi_test ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/abi.py ${PROJECT_BINARY_DIR} ${toolkit} ${CMAKE_C_COMPILER})
+add_test(NAME host.abi COMMAND ${abi_test} Abi)
+add_test(NAME host.abi.stub COMMAND ${abi_test} Stub)
+# unittest prints this only when nothing failed.
+set(partly_skipped SKIP_REGULAR_EXPRESSION "OK .skipped=")
+set_tests_properties(host.abi.stub PROPERTIES ${partly_skipped})
 
 # commands_test(NAME CLASS VARIABLE=VALUE...)
 function(commands_test name class)
   add_test(NAME ${name} COMMAND ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/commands.py ${PROJECT_BINARY_DIR}
                                 ${TW_CUDA_DIR} ${class})
   set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/state;${ARGN}" TIMEOUT 600)
+    ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/state;${ARGN}" TIMEOUT 600 ${partly_skipped})
 endfunction()
 commands_test(host.daemon.vulkan Daemon TELEWARP_BACKEND=vulkan)
 commands_test(host.daemon.opencl Daemon TELEWARP_BACKEND=opencl)

@@ -84,15 +84,17 @@ class Abi(unittest.TestCase):
         self.assertEqual(exports(LIBRARY), listed)
         self.assertEqual(LIBRARY.with_name("libcuda.so").resolve(), LIBRARY.resolve())
 
+    def test_needs_only_the_c_library(self):
+        needed = set(re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", LIBRARY)))
+        self.assertEqual({name for name in needed if not re.match("ld-linux|lib(a|ub)san", name)}, {"libc.so.6"})
+
+
+class Stub(unittest.TestCase):
     def test_exports_are_the_drivers(self):
         stub = next(TOOLKIT.glob("lib*/stubs/libcuda.so"), None)
         if not stub:
             self.skipTest("this toolkit has no link stub")
         self.assertEqual(exports(LIBRARY), exports(stub))
-
-    def test_needs_only_the_c_library(self):
-        needed = set(re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", LIBRARY)))
-        self.assertEqual({name for name in needed if not re.match("ld-linux|lib(a|ub)san", name)}, {"libc.so.6"})
 
 
 unittest.main()

@@ -91,7 +91,7 @@ static void check(const file *image, size_t size, uint32_t capability, const cha
     bool found = tw_image_choose((tw_span){image->bytes, size}, capability, &code, &error) &&
                  tw_unpack(&texts, &code, &error);
     assert_int_equal(found ? TW_OK : error.status, status);
-    if (found) {
+    if (found && expected) {
         assert_int_equal(texts.sources.count, 1);
         assert_string_equal(texts.sources.at[0].text, expected);
         assert_int_equal(texts.sources.at[0].size, strlen(expected));
