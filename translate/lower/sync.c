@@ -127,6 +127,22 @@ static void add_waits(tw_ir *ir, const facts *f, tw_block *block)
         tw_insert(ir, block, NULL, (tw_value){.op = TW_YIELD, .imm = TW_WAIT_TURN});
 }
 
+// Shuffles in a row share an exchange, unless one needs another's result. The order of ids stands in for
+// that.
+static uint32_t count_exchanges(const tw_block *block)
+{
+    uint32_t count = 0;
+    const tw_value *first = NULL;
+    tw_each_value (value, block) {
+        if (tw_class_of(value->op) < TW_CLASS_READ ||
+            (value->op == TW_SHUFFLE && first && value->arg[1]->id < first->id))
+            continue;
+        count += tw_is_warp_op(value) || value->op == TW_YIELD;
+        first = value->op == TW_SHUFFLE ? value : NULL;
+    }
+    return count;
+}
+
 // True if any region runs in rounds.
 static bool choose_rounds(tw_ir *ir, const facts *f)
 {
@@ -137,14 +153,14 @@ static bool choose_rounds(tw_ir *ir, const facts *f)
         if (!region)
             continue;
         add_waits(ir, f, block);
-        tw_each_value (value, block) {
-            const bool is_warps = tw_is_warp_op(value) || value->op == TW_YIELD;
-            ir->needs.flags |= is_warps && !region->emulates_warps ? TW_NEEDS_WARP32 : 0;
+        tw_each_value (value, block)
             region->runs_in_rounds |= value->op == TW_BARRIER;
-            if (is_warps && region->emulates_warps)
-                region->runs_in_rounds |=
-                    !f->can_hold_barrier[block->id] || ++region->exchanges > MAX_EXCHANGES;
-        }
+        const uint32_t exchanges = count_exchanges(block);
+        region->exchanges += exchanges;
+        if (exchanges && region->emulates_warps)
+            region->runs_in_rounds |= !f->can_hold_barrier[block->id] || region->exchanges > MAX_EXCHANGES;
+        else if (exchanges)
+            ir->needs.flags |= TW_NEEDS_WARP32;
         any |= region->runs_in_rounds;
     }
     return any;

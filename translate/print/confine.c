@@ -1,4 +1,5 @@
 // Passes through a variable each value that is used where its definition is out of scope.
+#include "translate/lower/sync.h"
 #include "translate/print/structure.h"
 
 typedef struct confiner {
@@ -6,6 +7,12 @@ typedef struct confiner {
     bool *is_in_scope;   // by block id
     tw_variable **homes; // by value id
 } confiner;
+
+static void note_read(tw_variable *variable, const tw_block *block)
+{
+    variable->is_read = true;
+    variable->spans_rounds |= block->region && block->region->runs_in_rounds && variable->type != TW_BOOL;
+}
 
 // Gives what to use for `value` at the place after `*before` in `block`.
 static tw_value *reach(confiner *c, tw_value *value, tw_block *block, tw_value **before)
@@ -15,9 +22,9 @@ static tw_value *reach(confiner *c, tw_value *value, tw_block *block, tw_value *
     tw_variable **home = &c->homes[value->id];
     if (!*home) {
         *home = tw_variable_new(c->ir, value->type);
-        (*home)->is_read = true;
         tw_insert(c->ir, value->block, value, (tw_value){.op = TW_SET, .arg = {value}, .variable = *home});
     }
+    note_read(*home, block);
     return *before = tw_insert(c->ir, block, *before,
                                (tw_value){.op = TW_GET, .type = value->type, .variable = *home});
 }
@@ -30,7 +37,7 @@ static void confine_block(confiner *c, tw_block *block)
         tw_each_arg (a, value)
             value->arg[a] = reach(c, value->arg[a], block, &before);
         if (value->op == TW_GET)
-            value->variable->is_read = true;
+            note_read(value->variable, block);
         before = value;
     }
 }

@@ -164,6 +164,18 @@ static void print_pattern(printer *p, const tw_value *value, const char *pattern
     }
 }
 
+// A compiler that turns barriers into loops keeps these in memory anyway, and takes minutes if it first makes
+// a phi of each at every place where a thread resumes.
+static void print_variable(printer *p, const tw_variable *variable)
+{
+    const bool stays_in_memory = variable->spans_rounds && !tw_has(&p->ir->caps, TW_HAS_NESTED_BARRIERS);
+    if (!p->is_declared[variable->id])
+        tw_text_printf(&p->declarations, "    %s%s v%u;\n", stays_in_memory ? "volatile " : "",
+                       types[variable->type], variable->id);
+    p->is_declared[variable->id] = true;
+    tw_text_printf(p->text, "v%u", variable->id);
+}
+
 static void print_expression(printer *p, const tw_value *value)
 {
     static const char *const roundings[] = {"rint($0)", "trunc($0)", "floor($0)", "ceil($0)"};
@@ -171,11 +183,7 @@ static void print_expression(printer *p, const tw_value *value)
                                           "min($P, $1)",  "max($P, $1)",        "min(#P, #1)", "max(#P, #1)",
                                           "xchg($P, $1)", "cmpxchg($P, $2, $1)"};
     if (value->op == TW_GET || value->op == TW_SET) {
-        const tw_variable *variable = value->variable;
-        if (!p->is_declared[variable->id])
-            tw_text_printf(&p->declarations, "    %s v%u;\n", types[variable->type], variable->id);
-        p->is_declared[variable->id] = true;
-        tw_text_printf(p->text, "v%u", variable->id);
+        print_variable(p, value->variable);
         print_pattern(p, value, value->op == TW_SET ? " = $0" : "");
     } else if (value->op == TW_ATOMIC) {
         tw_text_puts(p->text, value->type == TW_I64 ? "atom_" : "atomic_");

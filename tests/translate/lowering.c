@@ -1,0 +1,114 @@
+// The choices that a capable GPU gets. No CPU device has subgroups of 32, so the programs that run in CI
+// never see them.
+#include <stdlib.h>
+
+#include "tests/translate/harness.h"
+
+#define THREAD_IN(register) "mov.u32 " register ", %tid.x; ld.param.u64 %d1, [p];"
+#define SHUFFLE "shfl.sync.bfly.b32 %r2, %r1, 1, 31, -1; st.global.u32 [%d1], %r2;"
+#define SPIN "spin: atom.global.cas.b32 %r3, [%d1], 0, 1; setp.ne.u32 %p2, %r3, 0; @%p2 bra spin;"
+
+typedef struct expectation {
+    const char *ptx;
+    const char *present, *absent; // in the final IR
+} expectation;
+
+static void check(const expectation *cases, size_t count)
+{
+    tw_caps caps = tw_caps_typical(TW_SPIRV);
+    tw_caps_set(&caps, TW_HAS_INDEPENDENT_LANES, true);
+    for (const expectation *e = cases; e < cases + count; e++) {
+        tw_error error;
+        tw_translation result;
+        tw_module *module = tw_module_parse(&(tw_source){e->ptx, strlen(e->ptx)}, 1, &error);
+        if (!module || !tw_translate(module, "k", &(tw_shape){.block = {128, 1, 1}}, &caps,
+                                     TW_PRINT_IR | TW_VALIDATE, &result, &error)) {
+            fail_msg("%s", error.message);
+            return;
+        }
+        assert_contains(result.code.bytes, e->present);
+        if (e->absent && strstr(result.code.bytes, e->absent))
+            fail_msg("'%s' is in %s\nfrom %s", e->absent, result.code.bytes, e->ptx);
+        free(result.code.bytes);
+        tw_module_free(module);
+    }
+}
+
+// Rounds need control memory, and these kernels have no shared memory of their own.
+static void rounds_only_where_needed(void **state)
+{
+    (void)state;
+    static const expectation cases[] = {
+        {KERNEL("mov.u32 %r1, %ctaid.x; setp.eq.u32 %p1, %r1, 0; @%p1 ret; bar.sync 0;"), "shared 0,", NULL},
+        {KERNEL(THREAD_IN("%r1") "setp.eq.u32 %p1, %r1, 0; @%p1 ret; bar.sync 0;"), "shared 16,", NULL},
+        {KERNEL(THREAD_IN("%r1") "setp.lt.u32 %p1, %r1, 32; @!%p1 ret;" SHUFFLE), "shuffle", "barrier"},
+        // A lock must let its holder's lane run. Before the barrier, the subgroup still serves.
+        {KERNEL(THREAD_IN("%r1") SPIN SHUFFLE), "barrier", "shuffle"},
+        {KERNEL(THREAD_IN("%r1") SHUFFLE "bar.sync 0;" SPIN), "shuffle", "shared 0,"},
+        // A lock-free update waits for nobody, and a warp that polls together starves no lane.
+        {KERNEL("ld.param.u64 %d1, [p]; ld.global.u32 %r1, [%d1]; again: add.u32 %r2, %r1, 1;"
+                "atom.global.cas.b32 %r3, [%d1], %r1, %r2; setp.ne.u32 %p1, %r3, %r1; mov.u32 %r1, %r3; @%p1 "
+                "bra again;"),
+         "cas", "barrier"},
+        {KERNEL("ld.param.u64 %d1, [p]; poll: ld.acquire.gpu.u32 %r1, [%d1]; setp.eq.u32 %p1, %r1, 0; @%p1 "
+                "bra poll;"),
+         "relaxed", "barrier"},
+        // Lanes that meet from two arms need more than a subgroup. Whole warps in each arm do not.
+        {KERNEL(THREAD_IN("%r1") "setp.lt.u32 %p1, %r1, 5; @%p1 bra other;" SHUFFLE "ret; other:" SHUFFLE),
+         "barrier", "shuffle"},
+        {KERNEL(THREAD_IN("%r1") "setp.lt.u32 %p1, %r1, 64; @%p1 bra other;" SHUFFLE "ret; other:" SHUFFLE),
+         "shuffle", "barrier"},
+        {KERNEL(".shared .u32 s; st.volatile.shared.u32 [s], 1;"), "warp_sync", NULL},
+    };
+    check(cases, TW_COUNT(cases));
+}
+
+static void barriers_order_global_memory_beside_its_writes(void **state)
+{
+    (void)state;
+    static const expectation cases[] = {
+        {KERNEL("ld.param.u64 %d1, [p]; st.global.u32 [%d1], 1; bar.sync 0; bar.sync 0;"),
+         "barrier\n    barrier.1\n", NULL},
+        {KERNEL("ld.param.u64 %d1, [p]; bar.sync 0; bar.sync 0; st.global.u32 [%d1], 1;"),
+         "barrier.1\n    barrier\n", NULL},
+    };
+    check(cases, TW_COUNT(cases));
+}
+
+static void generic_addresses_are_resolved(void **state)
+{
+    (void)state;
+#define SHARED ".shared .u32 s[128]; cvta.shared.u64 %d2, s;" THREAD_IN("%r1")
+    static const expectation cases[] = {
+        {KERNEL(SHARED "mad.wide.u32 %d2, %r1, 4, %d2; st.u32 [%d2], 1;"), "store.shared", "store.device"},
+        {KERNEL(SHARED "st.u32 [%d1], 1;"), "store.device", "store.shared"},
+        {KERNEL(SHARED "setp.eq.u32 %p1, %r1, 0; selp.b64 %d2, %d1, %d2, %p1; st.u32 [%d2], 1;"), "branch",
+         NULL},
+    };
+    check(cases, TW_COUNT(cases));
+}
+
+static void only_unrounded_products_are_fused(void **state)
+{
+    (void)state;
+#define FLOATS(operations)                                                         \
+    KERNEL("ld.param.u64 %d1, [p]; ld.global.v2.f32 {%f1, %f2}, [%d1];" operations \
+           "st.global.f32 [%d1], %f3;")
+    static const expectation cases[] = {
+        {FLOATS("mul.f32 %f3, %f1, %f2; sub.f32 %f3, %f1, %f3;"), "fma", "fmul"},
+        {FLOATS("mul.rn.f32 %f3, %f1, %f2; add.f32 %f3, %f3, %f1;"), "fmul", "fma"},
+        {FLOATS("mul.f32 %f3, %f1, %f2; add.rn.f32 %f3, %f3, %f1;"), "fmul", "fma"},
+    };
+    check(cases, TW_COUNT(cases));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(rounds_only_where_needed),
+        cmocka_unit_test(barriers_order_global_memory_beside_its_writes),
+        cmocka_unit_test(generic_addresses_are_resolved),
+        cmocka_unit_test(only_unrounded_products_are_fused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
