@@ -4,7 +4,7 @@
 # shellcheck disable=SC2034 # The scripts that source this file use it.
 BUILD_PACKAGES=(
     gcc libc6-dev cmake make pkg-config protobuf-c-compiler libprotobuf-c-dev libuv1-dev libvulkan-dev
-    spirv-headers spirv-tools ocl-icd-opencl-dev libzstd-dev liblz4-dev libjansson-dev libssl-dev
+    spirv-headers spirv-tools ocl-icd-opencl-dev libzstd-dev liblz4-dev libjansson-dev
     libxxhash-dev nettle-dev
     # The SPIRV-Tools library is C++.
     g++

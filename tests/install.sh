@@ -4,7 +4,7 @@ source deploy/packages.sh
 
 DEPS=$PWD/.deps
 TEST_PACKAGES=(
-    libcmocka-dev ninja-build vulkan-validationlayers python3 python3-venv ca-certificates
+    libcmocka-dev vulkan-validationlayers python3 python3-venv ca-certificates
     # Lavapipe itself on newer systems, and the libraries that it needs on Debian 12.
     mesa-vulkan-drivers
 )
