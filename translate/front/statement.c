@@ -11,7 +11,8 @@ enum {
 
 typedef tw_list(const tw_form *) form_list;
 
-static void report(tw_front *f, tw_status status, const char *format, va_list arguments)
+__attribute__((format(printf, 3, 0))) static void report(tw_front *f, tw_status status, const char *format,
+                                                         va_list arguments)
 {
     if (f->error->status)
         return;

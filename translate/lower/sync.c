@@ -122,9 +122,12 @@ static void add_waits(tw_ir *ir, const facts *f, tw_block *block)
                                                     : (tw_value){.op = TW_WARP_SYNC, .arg = {I32(-1)}});
         before = value;
     }
-    if (block->region->takes_turns && block->loop && block->loop->latch == block &&
-        f->polling[block->loop->id])
-        tw_insert(ir, block, NULL, (tw_value){.op = TW_YIELD, .imm = TW_WAIT_TURN});
+    // Without a yield it still needs an effect, or NVIDIA deletes a loop that only loads.
+    if (block->loop && block->loop->latch == block && f->polling[block->loop->id])
+        tw_insert(ir, block, NULL,
+                  block->region->takes_turns
+                      ? (tw_value){.op = TW_YIELD, .imm = TW_WAIT_TURN}
+                      : (tw_value){.op = TW_FENCE, .access = {.scope = TW_SCOPE_BLOCK}});
 }
 
 // Shuffles in a row share an exchange, unless one needs another's result. The order of ids stands in for

@@ -128,12 +128,15 @@ static uint32_t contracted_fma(tw_spirv *s, const tw_value *value, const uint32_
     return COMPUTE(SpvOpFAdd, type, COMPUTE(SpvOpFMul, type, factor, x[!side]), x[2]);
 }
 
-// NVIDIA drops a conversion to f16 that it sees undone.
-static uint32_t to_half(tw_spirv *s, const tw_value *value, uint32_t x)
+// NVIDIA drops a conversion to f16 that it sees undone, so this adds a zero that it cannot know for one.
+static uint32_t to_half(tw_spirv *s, uint32_t x)
 {
     const uint32_t pair =
         COMPUTE(SpvOpCompositeConstruct, vector_of(s, TW_F32, 2), x, constant(s, TW_F32, 0));
-    return disguised(s, value, COMPUTE(SpvOpExtInst, TYPE(TW_I32), s->glsl, GLSLstd450PackHalf2x16, pair));
+    const uint32_t word = TYPE(TW_I32), flag = argument(s, offsetof(tw_launch_header, is_cooperative) / 4);
+    const uint32_t zero = COMPUTE(SpvOpShiftRightLogical, word, flag, WORD(1));
+    return COMPUTE(SpvOpBitwiseXor, word, COMPUTE(SpvOpExtInst, word, s->glsl, GLSLstd450PackHalf2x16, pair),
+                   zero);
 }
 
 static uint32_t compound(tw_spirv *s, const tw_value *value, uint32_t type, const uint32_t *x)
@@ -169,7 +172,7 @@ static uint32_t compound(tw_spirv *s, const tw_value *value, uint32_t type, cons
         return COMPUTE(SpvOpExtInst, type, s->glsl, GLSLstd450NClamp, x[0], constant(s, value->type, 0),
                        constant(s, value->type, value->type == TW_F32 ? 0x3F800000 : 0x3FF0000000000000));
     case TW_TO_HALF:
-        return to_half(s, value, x[0]);
+        return to_half(s, x[0]);
     case TW_FROM_HALF:
         return COMPUTE(
             SpvOpCompositeExtract, type,
