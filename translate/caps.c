@@ -32,10 +32,11 @@ bool tw_caps_clear(tw_caps *caps, const char *names, tw_error *error)
 
 tw_caps tw_caps_typical(tw_language language)
 {
-    tw_caps caps = {language, (1U << TW_FEATURE_COUNT) - 1, 48 << 10, 1024, 256};
+    tw_caps caps = {language, UINT32_MAX >> (32 - TW_FEATURE_COUNT), 48 << 10, 1024, 256};
     tw_error unused;
-    tw_caps_clear(&caps, "reconvergence float-controls2 independent-lanes denorm16 contract32 flushing-fma32",
-                  &unused);
+    tw_caps_clear(
+        &caps, "matrices reconvergence float-controls2 independent-lanes denorm16 contract32 flushing-fma32",
+        &unused);
     if (language == TW_OPENCL_C)
         tw_caps_clear(&caps, "warp32 atomic-add-f32 shared-atomic-add-f32 atomic-add-f64 clock", &unused);
     return caps;

@@ -37,6 +37,8 @@
     X(DENORM64, "denorm64")                                                                               \
     /* Barriers may stand inside branches and nested loops. PoCL miscompiles those. */                    \
     X(NESTED_BARRIERS, "nested-barriers")                                                                 \
+    /* Cooperative matrices for all of translate/matrices.h. The self-test checks their layout. */        \
+    X(MATRICES, "matrices")                                                                               \
     /* VK_KHR_shader_clock's device clock. */                                                             \
     X(CLOCK, "clock")
 
@@ -72,6 +74,7 @@ typedef enum tw_feature {
 #undef X
     TW_FEATURE_COUNT
 } tw_feature;
+_Static_assert(TW_FEATURE_COUNT <= 32, "tw_caps has a bit for each feature");
 
 typedef enum tw_language {
     // SPIR-V 1.5 for Vulkan 1.2, with bufferDeviceAddress, shaderInt64, vulkanMemoryModel and

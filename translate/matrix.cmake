@@ -1,1 +1,2 @@
-target_sources(tw_translate PRIVATE front/fragment.c front/matrix.c front/product.c front/video.c)
+target_sources(tw_translate PRIVATE front/fragment.c front/matrix.c front/product.c front/video.c
+  print/spirv_matrix.c)

@@ -125,5 +125,11 @@ bool tw_translate(const tw_module *module, const char *kernel, const tw_shape *s
     result->needs = ir.needs;
     result->needs.group_threads = ir.threads;
     tw_arena_free(&arena);
+    // Only lowering shows whether the warps have to be emulated, and then their products have to be as well.
+    if (ir.has_stranded_product) {
+        tw_caps without = *caps;
+        tw_caps_set(&without, TW_HAS_MATRICES, false);
+        return tw_translate(module, kernel, shape, &without, options, result, error);
+    }
     return is_done || blame(function, error);
 }

@@ -87,6 +87,7 @@ static void clear_unwanted(tw_device_info *device)
         (void)snprintf(device->refusal, sizeof device->refusal, "TELEWARP_WITHOUT: %.480s", error.message);
     // The validators are older than these extensions.
     if (tw_validating()) {
+        tw_caps_set(&device->caps, TW_HAS_MATRICES, false);
         tw_caps_set(&device->caps, TW_HAS_RECONVERGENCE, false);
         tw_caps_set(&device->caps, TW_HAS_FLOAT_CONTROLS2, false);
     }

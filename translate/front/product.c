@@ -1,6 +1,7 @@
 // Matrix products from shuffles. Each lane fetches the rows of A and the columns of B that meet in its
 // elements of D. It does so in four steps, each of which covers one piece of every tile.
 #include "translate/front/fragment.h"
+#include "translate/matrices.h"
 
 enum {
     MAX_LINES = 8,
@@ -156,8 +157,65 @@ static tw_value *saturated_sum(tw_ir *ir, tw_value *x, tw_value *y)
     return ADD(SMIN(SMAX(x, least), most), y);
 }
 
+// The product's place in tw_native_products, or -1 if it has to be emulated.
+static int find_native(const tw_ir *ir, const tw_product *p)
+{
+    if (!tw_has(&ir->caps, TW_HAS_MATRICES) || !tw_has(&ir->caps, TW_HAS_WARP32) ||
+        ir->threads % TW_WARP_LANES || p->metadata || p->a.type.kind != p->b.type.kind ||
+        p->c.type.bits != p->d.type.bits)
+        return -1;
+    for (size_t i = 0; i < TW_COUNT(tw_native_products); i++) {
+        const tw_native_product *native = &tw_native_products[i];
+        if (p->a.type.kind == (native->kind == 'f' ? 'h' : native->kind) &&
+            p->a.type.bits == native->factor_bits && p->d.type.bits == native->sum_bits)
+            return (int)i;
+    }
+    return -1;
+}
+
+// The words of `downs` by `acrosses` tiles as a v4, row by row. Zeros make up for those that a small shape
+// lacks.
+static tw_value *block_of(tw_ir *ir, const tw_fragment *from, unsigned down, unsigned downs, unsigned across,
+                          unsigned acrosses)
+{
+    const unsigned piece_words = from->piece_bits / 32;
+    tw_value block = {.op = TW_VECTOR, .type = TW_V4};
+    for (unsigned i = 0; i < TW_COUNT(block.arg); i++) {
+        const unsigned tile = i / piece_words, y = down + tile / acrosses, x = across + tile % acrosses;
+        const bool exists =
+            tile < downs * acrosses && y < from->lines / TW_TILE_LINES && x < tw_tiles_across(from);
+        block.arg[i] = exists ? from->words[tw_tile_at(from, y, x) + i % piece_words] : I32(0);
+    }
+    return tw_emit(ir, block);
+}
+
+static void multiply_natively(tw_ir *ir, tw_product *p, unsigned native)
+{
+    for (unsigned down = 0; down < p->d.lines / TW_TILE_LINES; down += 2) {
+        for (unsigned across = 0; across < tw_tiles_across(&p->d); across++) {
+            tw_value *sums =
+                tw_emit(ir, (tw_value){.op = TW_MMA,
+                                       .type = TW_V4,
+                                       .arg = {block_of(ir, &p->a, down, 2, 0, 2),
+                                               block_of(ir, &p->b, across, 1, 0, 2),
+                                               block_of(ir, &p->c, down, p->saturates ? 0 : 2, across, 1)},
+                                       .imm = native});
+            const unsigned first = tw_tile_at(&p->d, down, across);
+            for (unsigned i = 0; i < p->d.stacked * p->d.piece_bits / 32; i++)
+                p->d.words[first + i] = p->saturates
+                                            ? saturated_sum(ir, p->c.words[first + i], EXTRACT(sums, i))
+                                            : EXTRACT(sums, i);
+        }
+    }
+}
+
 void tw_multiply(tw_ir *ir, tw_product *p)
 {
+    const int native = find_native(ir, p);
+    if (native >= 0) {
+        multiply_natively(ir, p, (unsigned)native);
+        return;
+    }
     const unsigned count = p->d.lines * p->d.length / TW_WARP_LANES;
     tw_variable *sums[MAX_SUMS] = {0};
     for (unsigned i = 0; i < count; i++)

@@ -9,7 +9,7 @@
 #include "translate/ir/ops.h"
 #include "translate/translate.h"
 
-// Narrower integers, f16 and bf16 travel in an i32. A v4 is four of them, and only goes to and from memory.
+// Narrower integers, f16 and bf16 travel in an i32. A v4 is four of them, for memory and TW_MMA.
 typedef enum tw_type {
     TW_VOID,
     TW_BOOL,
@@ -160,6 +160,7 @@ typedef struct tw_ir {
     tw_map leaf_index;
     uint32_t value_count, block_count, variable_count, loop_count;
     uint32_t shared_bytes, local_bytes, control_bytes, parameter_bytes;
+    bool has_stranded_product; // a TW_MMA stands where warps have to be emulated
     tw_launch_needs needs;
 } tw_ir;
 

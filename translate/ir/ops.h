@@ -91,6 +91,7 @@
     X(WARP_SYNC, "warp_sync", EFFECT)         /* mask */                                          \
     X(SHUFFLE, "shuffle", READ)               /* mask, value, lane */                             \
     X(BALLOT, "ballot", READ)                 /* mask, bool */                                    \
+    X(MMA, "mma", READ)                       /* A, B, C; `imm` indexes tw_native_products */     \
     X(ACTIVE_MASK, "active_mask", READ)                                                           \
     X(YIELD, "yield", EFFECT) /* waits as the tw_wait `imm` says */
 

@@ -107,6 +107,7 @@ tw_spread tw_divergence(const tw_ir *ir, const tw_value *value, tw_spread inheri
         return ir->threads > 1 ? TW_VARIES : TW_SAME_IN_BLOCK;
     case TW_ATOMIC:
     case TW_CLOCK:
+    case TW_MMA:
         return TW_VARIES;
     case TW_LOAD:
         if (value->access.space == TW_LOCAL || value->access.space == TW_GENERIC)

@@ -80,6 +80,7 @@ static const char *signature(const tw_value *value)
         [TW_NAMED_BARRIER] = "-ii",
         [TW_SHUFFLE] = "iiii",
         [TW_BALLOT] = "iib",
+        [TW_MMA] = "vvvv",
         [TW_ACTIVE_MASK] = "i",
         [TW_YIELD] = "-",
         [TW_VECTOR] = "viiii",

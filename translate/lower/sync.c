@@ -156,8 +156,10 @@ static bool choose_rounds(tw_ir *ir, const facts *f)
         if (!region)
             continue;
         add_waits(ir, f, block);
-        tw_each_value (value, block)
+        tw_each_value (value, block) {
             region->runs_in_rounds |= value->op == TW_BARRIER;
+            ir->has_stranded_product |= value->op == TW_MMA && region->emulates_warps;
+        }
         const uint32_t exchanges = count_exchanges(block);
         region->exchanges += exchanges;
         if (exchanges && region->emulates_warps)
@@ -212,6 +214,8 @@ bool tw_lower_sync(tw_ir *ir, tw_error *error)
     f.polling = tw_find_polling_loops(ir, &f.divergence);
     choose_warps(ir, &f);
     const bool has_rounds = choose_rounds(ir, &f);
+    if (ir->has_stranded_product)
+        return tw_fail(error, TW_NOT_SUPPORTED, "cooperative matrices need real subgroups");
     const uint32_t stamps = has_rounds ? tw_control_words(ir, 2) : 0, zeroed_bytes = ir->control_bytes;
     lighten_barriers(ir);
     tw_emulate_warps(ir);

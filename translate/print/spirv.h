@@ -69,5 +69,6 @@ uint32_t tw_spirv_operand(tw_spirv *s, const tw_value *value);
 // These print one value and give its id.
 uint32_t tw_spirv_value(tw_spirv *s, const tw_value *value);
 uint32_t tw_spirv_memory(tw_spirv *s, const tw_value *value);
+uint32_t tw_spirv_product(tw_spirv *s, const tw_value *value, const uint32_t *operands);
 
 #endif

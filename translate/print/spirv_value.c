@@ -185,6 +185,8 @@ static uint32_t compound(tw_spirv *s, const tw_value *value, uint32_t type, cons
         return COMPUTE(SpvOpGroupNonUniformShuffle, type, WORD(SpvScopeSubgroup), x[1], x[2]);
     case TW_BALLOT:
         return COMPUTE(SpvOpBitwiseAnd, type, ballot(s, x[1]), x[0]);
+    case TW_MMA:
+        return tw_spirv_product(s, value, x);
     case TW_ACTIVE_MASK:
         return ballot(s, constant(s, TW_BOOL, true));
     default:

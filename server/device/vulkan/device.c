@@ -4,9 +4,10 @@
 
 #include "server/device/vulkan/vulkan.h"
 
-static void inspect(VkPhysicalDevice physical, uint32_t index, tw_vk_facts *facts, tw_device_info *info)
+static void inspect(const tw_vk_instance *instance, VkPhysicalDevice physical, uint32_t index,
+                    tw_vk_facts *facts, tw_device_info *info)
 {
-    tw_vk_query(physical, facts);
+    tw_vk_query(instance, physical, facts);
     tw_vk_describe(facts, info);
     tw_ensure_uuid(info, index);
 }
@@ -22,7 +23,7 @@ static size_t list_devices(tw_device_info devices[TW_MAX_DEVICES])
     tw_vk_facts facts;
     uint32_t count = tw_vk_physical_devices(&instance, physical);
     for (uint32_t i = 0; i < count; i++)
-        inspect(physical[i], i, &facts, &devices[i]);
+        inspect(&instance, physical[i], i, &facts, &devices[i]);
     return count;
 }
 
@@ -32,7 +33,7 @@ static bool find_device(tw_vk_device *vk, const tw_device_info *wanted, tw_error
     uint32_t count = tw_vk_physical_devices(&vk->instance, physical);
     for (uint32_t i = 0; i < count; i++) {
         tw_device_info info;
-        inspect(physical[i], i, &vk->facts, &info);
+        inspect(&vk->instance, physical[i], i, &vk->facts, &info);
         if (tw_same_device(&info, wanted))
             return true;
     }

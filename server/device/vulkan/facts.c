@@ -38,6 +38,7 @@ static const struct extension {
     [TW_VK_FLOAT_CONTROLS2] = {"VK_KHR_shader_float_controls2",
                                {offsetof(tw_vk_facts, float_controls2), 1000528000},
                                {0}},
+    [TW_VK_MATRICES] = {"VK_KHR_cooperative_matrix", {offsetof(tw_vk_facts, matrices), 1000506000}, {0}},
     [TW_VK_MAINTENANCE4] = {"VK_KHR_maintenance4", {0}, AT(maintenance4, MAINTENANCE_4_PROPERTIES)},
     [TW_VK_PCI] = {"VK_EXT_pci_bus_info", {0}, AT(pci, PCI_BUS_INFO_PROPERTIES_EXT)},
     [TW_VK_NVIDIA_CORES] = {"VK_NV_shader_sm_builtins",
@@ -105,7 +106,7 @@ static void choose_family(tw_vk_facts *facts)
     }
 }
 
-void tw_vk_query(VkPhysicalDevice physical, tw_vk_facts *facts)
+void tw_vk_query(const tw_vk_instance *instance, VkPhysicalDevice physical, tw_vk_facts *facts)
 {
     *facts = (tw_vk_facts){.physical = physical};
     vkGetPhysicalDeviceProperties(physical, &facts->properties.properties);
@@ -118,6 +119,7 @@ void tw_vk_query(VkPhysicalDevice physical, tw_vk_facts *facts)
     vkGetPhysicalDeviceFeatures2(physical, &facts->features);
     vkGetPhysicalDeviceProperties2(physical, &facts->properties);
     choose_family(facts);
+    facts->has_products = facts->matrices.present && tw_vk_has_products(instance, physical);
 }
 
 // Some of the other core features, such as robust access, cost speed.
@@ -148,6 +150,7 @@ static void keep_used_features(const tw_vk_facts *facts, tw_vk_facts *used)
         KEEP(features12, vulkanMemoryModelDeviceScope),
     };
 #undef KEEP
+    used->matrices.robust_access = VK_FALSE;
 }
 
 bool tw_vk_create_device(const tw_vk_facts *facts, const tw_caps *caps, VkDevice *device, tw_error *error)
@@ -155,6 +158,7 @@ bool tw_vk_create_device(const tw_vk_facts *facts, const tw_caps *caps, VkDevice
     tw_vk_facts used = *facts;
     used.has[TW_VK_RECONVERGENCE] &= tw_has(caps, TW_HAS_RECONVERGENCE);
     used.has[TW_VK_FLOAT_CONTROLS2] &= tw_has(caps, TW_HAS_FLOAT_CONTROLS2);
+    used.has[TW_VK_MATRICES] &= tw_has(caps, TW_HAS_MATRICES);
     keep_used_features(facts, &used);
     chain_features(&used);
 

@@ -14,6 +14,7 @@ typedef enum tw_vk_extension {
     TW_VK_CLOCK,
     TW_VK_RECONVERGENCE,
     TW_VK_FLOAT_CONTROLS2,
+    TW_VK_MATRICES,
     TW_VK_MAINTENANCE4,
     TW_VK_PCI,
     TW_VK_NVIDIA_CORES,
@@ -41,6 +42,12 @@ typedef struct tw_vk_facts {
     VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomic_float;
     VkPhysicalDeviceShaderClockFeaturesKHR clock;
     tw_vk_one_feature reconvergence, float_controls2;
+    struct {
+        VkStructureType sType;
+        void *pNext;
+        VkBool32 present, robust_access;
+    } matrices;
+    bool has_products; // all of translate/matrices.h
 
     VkPhysicalDeviceProperties2 properties;
     VkPhysicalDeviceVulkan11Properties properties11;
@@ -101,7 +108,7 @@ uint32_t tw_vk_physical_devices(const tw_vk_instance *instance, VkPhysicalDevice
 
 // facts.c
 
-void tw_vk_query(VkPhysicalDevice physical, tw_vk_facts *facts);
+void tw_vk_query(const tw_vk_instance *instance, VkPhysicalDevice physical, tw_vk_facts *facts);
 // Creates a device with what translated kernels may use. `caps` can rule out the newest extensions.
 bool tw_vk_create_device(const tw_vk_facts *facts, const tw_caps *caps, VkDevice *device, tw_error *error);
 
@@ -109,6 +116,10 @@ bool tw_vk_create_device(const tw_vk_facts *facts, const tw_caps *caps, VkDevice
 
 void tw_vk_describe(const tw_vk_facts *facts, tw_device_info *info);
 bool tw_vk_can_require_warps(const tw_vk_facts *facts);
+
+// matrices.c
+
+bool tw_vk_has_products(const tw_vk_instance *instance, VkPhysicalDevice physical);
 
 // memory.c
 
