@@ -76,8 +76,8 @@ static bool lower(tw_ir *ir, unsigned options, tw_error *error)
 #define PASS(call) ((call), is_sound(ir, #call, options, error))
     return is_sound(ir, "building", options, error) && PASS(tw_promote(ir)) && PASS(tw_fuse(ir)) &&
            PASS(tw_lower_spaces(ir)) && PASS(tw_simplify(ir)) && tw_lower_sync(ir, error) &&
-           is_sound(ir, "tw_lower_sync", options, error) && PASS(tw_lower_memory(ir)) &&
-           PASS(tw_lower_floats(ir));
+           is_sound(ir, "tw_lower_sync", options, error) && PASS(tw_lower_threads(ir)) &&
+           PASS(tw_lower_memory(ir)) && PASS(tw_lower_floats(ir));
 #undef PASS
 }
 
@@ -94,7 +94,7 @@ static bool print(tw_ir *ir, unsigned options, tw_text *code, tw_error *error)
     return true;
 }
 
-static bool fits_device(const tw_shape *shape, const tw_caps *caps, tw_error *error)
+static bool is_possible(const tw_shape *shape, tw_error *error)
 {
     uint64_t threads = 1;
     for (int axis = 0; axis < 3; axis++)
@@ -102,9 +102,6 @@ static bool fits_device(const tw_shape *shape, const tw_caps *caps, tw_error *er
     if (!threads || threads > TW_MAX_BLOCK_THREADS || shape->dynamic_shared > TW_MAX_SHARED * 2)
         return tw_fail(error, TW_INVALID_VALUE,
                        "a block has 1 to 1024 threads, and up to 163 KiB of shared memory");
-    if (threads > caps->group_threads)
-        return tw_fail(error, TW_OUT_OF_RESOURCES, "the device runs at most %u threads in a block",
-                       caps->group_threads);
     return true;
 }
 
@@ -115,7 +112,7 @@ bool tw_translate(const tw_module *module, const char *kernel, const tw_shape *s
     *result = (tw_translation){0};
     if (!function)
         return false;
-    if (!fits_device(shape, caps, error))
+    if (!is_possible(shape, error))
         return blame(function, error);
     tw_arena arena = {0};
     tw_ir ir;

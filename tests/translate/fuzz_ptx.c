@@ -11,6 +11,7 @@ static void translate(const tw_module *module, const char *kernel, size_t size)
     const uint32_t choice = (uint32_t)(size * 0x9E3779B97F4A7C15 >> 32);
     tw_caps caps = tw_caps_typical(choice & 1 ? TW_SPIRV : TW_OPENCL_C);
     caps.features &= choice & 2 ? UINT32_MAX : choice * 0x85EBCA6B;
+    caps.group_threads = choice & 4 ? 1024 : 64;
     tw_error error;
     tw_translation result;
     const tw_shape shape = {.block = {1 + choice % 97, 1 + choice % 5, 1},

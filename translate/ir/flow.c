@@ -107,3 +107,21 @@ void tw_find_post_dominators(tw_ir *ir)
         if (!ir->blocks.at[i]->backward.order)
             ir->blocks.at[i]->backward.dominator = ir->exit;
 }
+
+tw_variable_uses *tw_find_variable_uses(tw_ir *ir)
+{
+    tw_variable_uses *all = tw_new(ir->arena, tw_variable_uses, ir->variable_count);
+    tw_each (i, ir->blocks) {
+        tw_block *block = ir->blocks.at[i];
+        tw_each_value (value, block) {
+            if (value->op != TW_GET && value->op != TW_SET)
+                continue;
+            tw_variable_uses *uses = &all[value->variable->id];
+            tw_blocks *list = value->op == TW_SET ? &uses->setters : &uses->readers;
+            uses->variable = value->variable;
+            if (!tw_ends_with(&uses->setters, block) && !tw_ends_with(list, block))
+                tw_push(ir->arena, *list, block);
+        }
+    }
+    return all;
+}

@@ -19,6 +19,20 @@ tw_block *tw_common_dominator(tw_block *a, tw_block *b);
 // Gives every cycle one header and one latch, orders the blocks and tells each its loop.
 bool tw_find_loops(tw_ir *ir, tw_error *error);
 
+typedef struct tw_variable_uses {
+    tw_variable *variable; // NULL if it has none
+    tw_blocks setters;
+    tw_blocks readers; // blocks that get it before they set it
+} tw_variable_uses;
+
+// By variable id.
+tw_variable_uses *tw_find_variable_uses(tw_ir *ir);
+
+static inline bool tw_ends_with(const tw_blocks *list, const tw_block *block)
+{
+    return list->count && list->at[list->count - 1] == block;
+}
+
 // NULL is the whole function.
 static inline bool tw_loop_contains(const tw_loop *loop, const tw_block *block)
 {

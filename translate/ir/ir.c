@@ -71,6 +71,16 @@ tw_value *tw_insert(tw_ir *ir, tw_block *block, tw_value *after, tw_value model)
     return value;
 }
 
+tw_value *tw_pass_through(tw_ir *ir, tw_variable **home, tw_value *value, tw_block *block, tw_value **before)
+{
+    if (!*home) {
+        *home = tw_variable_new(ir, value->type);
+        tw_insert(ir, value->block, value, (tw_value){.op = TW_SET, .arg = {value}, .variable = *home});
+    }
+    return *before = tw_insert(ir, block, *before,
+                               (tw_value){.op = TW_GET, .type = value->type, .variable = *home});
+}
+
 tw_value *tw_emit(tw_ir *ir, tw_value model)
 {
     tw_value *simpler = tw_fold(ir, &model);

@@ -175,6 +175,8 @@ tw_variable *tw_variable_new(tw_ir *ir, tw_type type);
 tw_value *tw_emit(tw_ir *ir, tw_value model);
 // Adds a value as it is, after `after`, or first in the block when that is NULL.
 tw_value *tw_insert(tw_ir *ir, tw_block *block, tw_value *after, tw_value model);
+// Gets `value` after `*before` in `block`, and moves `*before` on. The first time, `*home` is made and set.
+tw_value *tw_pass_through(tw_ir *ir, tw_variable **home, tw_value *value, tw_block *block, tw_value **before);
 tw_value *tw_leaf(tw_ir *ir, tw_op op, tw_type type, uint64_t imm);
 // A simpler value equal to `value`, or NULL. May put the operands in their canonical order.
 tw_value *tw_fold(tw_ir *ir, tw_value *value);

@@ -4,58 +4,34 @@
 #include "translate/ir/flow.h"
 #include "translate/ir/passes.h"
 
-typedef struct facts {
-    tw_variable *variable;
-    tw_blocks setters;
-    tw_blocks readers; // blocks that get it before they set it
-    tw_value *current;
-} facts;
-
 typedef struct merge {
-    facts *of;
+    tw_variable_uses *of;
     tw_value *get;
 } merge;
 
 typedef struct node {
     tw_blocks frontier, children;
     tw_list(merge) merges;
-    const facts *merged, *queued; // the last variable that was
-    uint32_t first, size;         // its subtree in the dominator tree's preorder
+    const tw_variable_uses *merged, *queued; // the last variable that was
+    uint32_t first, size;                    // its subtree in the dominator tree's preorder
     uint32_t undo_mark;
     bool is_entered;
 } node;
 
 typedef struct change {
-    facts *of;
+    tw_variable_uses *of;
     tw_value *before;
 } change;
 
 typedef struct promoter {
     tw_ir *ir;
-    facts *variables;
+    tw_variable_uses *variables;
+    tw_value **current; // by variable id
     uint32_t variable_count;
     node *nodes;
     tw_list(change) undo;
     tw_blocks work;
 } promoter;
-
-static bool ends_with(const tw_blocks *list, const tw_block *block)
-{
-    return list->count && list->at[list->count - 1] == block;
-}
-
-static void find_uses(promoter *p, tw_block *block)
-{
-    tw_each_value (value, block) {
-        if (value->op != TW_GET && value->op != TW_SET)
-            continue;
-        facts *of = &p->variables[value->variable->id];
-        tw_blocks *list = value->op == TW_SET ? &of->setters : &of->readers;
-        of->variable = value->variable;
-        if (!ends_with(&of->setters, block) && !ends_with(list, block))
-            tw_push(p->ir->arena, *list, block);
-    }
-}
 
 static void build_tree(promoter *p)
 {
@@ -71,7 +47,8 @@ static void build_tree(promoter *p)
         tw_push(p->ir->arena, p->nodes[dominator->id].children, block);
         tw_each (e, block->previous)
             for (tw_block *up = block->previous.at[e];
-                 up != dominator && !ends_with(&p->nodes[up->id].frontier, block); up = up->forward.dominator)
+                 up != dominator && !tw_ends_with(&p->nodes[up->id].frontier, block);
+                 up = up->forward.dominator)
                 tw_push(p->ir->arena, p->nodes[up->id].frontier, block);
     }
     for (uint32_t i = 1; i < blocks->count; i++)
@@ -79,7 +56,7 @@ static void build_tree(promoter *p)
 }
 
 // Most of a compiler's registers are set once, before all their uses.
-static bool needs_merges(const promoter *p, const facts *of)
+static bool needs_merges(const promoter *p, const tw_variable_uses *of)
 {
     if (of->setters.count != 1)
         return of->setters.count && of->readers.count;
@@ -92,7 +69,7 @@ static bool needs_merges(const promoter *p, const facts *of)
     return false;
 }
 
-static void place_merges(promoter *p, facts *of)
+static void place_merges(promoter *p, tw_variable_uses *of)
 {
     tw_ir *ir = p->ir;
     p->work.count = 0;
@@ -119,15 +96,16 @@ static void place_merges(promoter *p, facts *of)
     }
 }
 
-static tw_value *current(const promoter *p, const facts *of)
+static tw_value *current(const promoter *p, const tw_variable_uses *of)
 {
-    return of->current ? of->current : tw_leaf(p->ir, TW_UNDEF, of->variable->type, 0);
+    return p->current[of - p->variables] ? p->current[of - p->variables]
+                                         : tw_leaf(p->ir, TW_UNDEF, of->variable->type, 0);
 }
 
-static void define(promoter *p, facts *of, tw_value *value)
+static void define(promoter *p, tw_variable_uses *of, tw_value *value)
 {
-    tw_push(p->ir->arena, p->undo, (change){of, of->current});
-    of->current = value->replacement ? value->replacement : value;
+    tw_push(p->ir->arena, p->undo, (change){of, p->current[of - p->variables]});
+    p->current[of - p->variables] = value->replacement ? value->replacement : value;
 }
 
 static void rename_block(promoter *p, tw_block *block)
@@ -139,7 +117,7 @@ static void rename_block(promoter *p, tw_block *block)
     tw_each_value (value, block) {
         if ((value->op != TW_GET && value->op != TW_SET) || value->variable->id >= p->variable_count)
             continue;
-        facts *of = &p->variables[value->variable->id];
+        tw_variable_uses *of = &p->variables[value->variable->id];
         if (value->op == TW_SET)
             define(p, of, value->arg[0]);
         value->replacement = current(p, of);
@@ -161,7 +139,8 @@ static void rename_all(promoter *p)
         node *at = &p->nodes[block->id];
         if (at->is_entered) {
             for (; p->undo.count > at->undo_mark; p->undo.count--)
-                p->undo.at[p->undo.count - 1].of->current = p->undo.at[p->undo.count - 1].before;
+                p->current[p->undo.at[p->undo.count - 1].of - p->variables] =
+                    p->undo.at[p->undo.count - 1].before;
             p->work.count--;
             continue;
         }
@@ -176,14 +155,13 @@ static void rename_all(promoter *p)
 void tw_promote(tw_ir *ir)
 {
     promoter p = {.ir = ir,
-                  .variables = tw_new(ir->arena, facts, ir->variable_count),
+                  .current = tw_new(ir->arena, tw_value *, ir->variable_count),
                   .variable_count = ir->variable_count,
                   .nodes = tw_new(ir->arena, node, ir->block_count)};
     tw_order_blocks(ir);
     tw_find_dominators(ir);
     build_tree(&p);
-    tw_each (i, ir->blocks)
-        find_uses(&p, ir->blocks.at[i]);
+    p.variables = tw_find_variable_uses(ir);
     for (uint32_t i = 0; i < p.variable_count; i++)
         if (needs_merges(&p, &p.variables[i]))
             place_merges(&p, &p.variables[i]);

@@ -11,6 +11,8 @@ void tw_fuse(tw_ir *ir);
 void tw_lower_spaces(tw_ir *ir);
 // Leaves barriers only where all threads come, and warp operations only if the device's subgroups serve.
 bool tw_lower_sync(tw_ir *ir, tw_error *error);
+// Leaves no more threads than the device has in a work-group.
+void tw_lower_threads(tw_ir *ir);
 // Places shared, local and control memory, and leaves only accesses that the device has.
 void tw_lower_memory(tw_ir *ir);
 // Leaves only float operations that the device does right.

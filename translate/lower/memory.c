@@ -57,7 +57,8 @@ static layout lay_out(tw_ir *ir)
     }
     l.control = used + ir->control_bytes > room ? in_scratch(ir, ir->control_bytes) : (home){false, used};
     ir->shared_bytes = used + (l.control.is_scratch ? 0 : (uint32_t)tw_align_up(ir->control_bytes, 16));
-    if (ir->local_bytes > MAX_PRIVATE_BYTES || ir->local_bytes * ir->threads > MAX_PRIVATE_BYTES_IN_GROUP)
+    if (ir->local_bytes > MAX_PRIVATE_BYTES ||
+        (uint64_t)ir->local_bytes * ir->threads > MAX_PRIVATE_BYTES_IN_GROUP)
         l.local = in_scratch(ir, (uint64_t)ir->local_bytes * ir->threads);
 
     tw_block *start = ir->entry;

@@ -62,7 +62,7 @@ static bool needs_turns(const tw_ir *ir, const facts *f, const tw_block *block)
     if (!block->loop || block->loop->latch != block || !f->polling[block->loop->id])
         return false;
     return !tw_has(&ir->caps, TW_HAS_WARP32) || !tw_has(&ir->caps, TW_HAS_INDEPENDENT_LANES) ||
-           f->polling[block->loop->id] == TW_VARIES;
+           ir->threads > ir->caps.group_threads || f->polling[block->loop->id] == TW_VARIES;
 }
 
 static bool reaches(tw_ir *ir, const tw_block *from, const tw_block *to, const tw_block **reached_from)

@@ -19,14 +19,9 @@ static tw_value *reach(confiner *c, tw_value *value, tw_block *block, tw_value *
 {
     if (!value->block || c->is_in_scope[value->block->id])
         return value;
-    tw_variable **home = &c->homes[value->id];
-    if (!*home) {
-        *home = tw_variable_new(c->ir, value->type);
-        tw_insert(c->ir, value->block, value, (tw_value){.op = TW_SET, .arg = {value}, .variable = *home});
-    }
-    note_read(*home, block);
-    return *before = tw_insert(c->ir, block, *before,
-                               (tw_value){.op = TW_GET, .type = value->type, .variable = *home});
+    tw_value *get = tw_pass_through(c->ir, &c->homes[value->id], value, block, before);
+    note_read(get->variable, block);
+    return get;
 }
 
 static void confine_block(confiner *c, tw_block *block)
