@@ -43,7 +43,6 @@ static const int fixed_attributes[ATTRIBUTE_LIMIT] = {
     [CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT] = 1,
     [CU_DEVICE_ATTRIBUTE_NUMA_ID] = -1,
     [CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID] = -1,
-    [CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH] = 1,
     [CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_WIDTH] = TW_MAX_WIDTH,
     [CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_WIDTH] = TW_MAX_WIDTH,
     [CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_HEIGHT] = TW_MAX_HEIGHT,
@@ -93,6 +92,8 @@ static int attribute_of(const Tw__Device *device, CUdevice_attribute attribute)
         return device->clock_khz ? (int)device->clock_khz : NOMINAL_CLOCK_KHZ;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
         return (int)device->compute_units;
+    case CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH:
+        return !device->units_are_assumed;
     case CU_DEVICE_ATTRIBUTE_INTEGRATED:
         return device->is_integrated;
     case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:

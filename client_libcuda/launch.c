@@ -64,7 +64,10 @@ static bool is_cooperative(const CUlaunchConfig *config)
 
 static CUresult check_cooperation(CUcontext context, CUfunction function, const Tw__Launch *launch)
 {
-    uint32_t most = tw_driver.devices[context->device]->compute_units;
+    const Tw__Device *device = tw_driver.devices[context->device];
+    if (device->units_are_assumed)
+        return tw_unsupported("a cooperative launch where the driver does not count the compute units");
+    uint32_t most = device->compute_units;
     if ((uint64_t)launch->grid_x * launch->grid_y * launch->grid_z <= most)
         return CUDA_SUCCESS;
     tw_error error;

@@ -16,6 +16,7 @@ typedef struct plan {
     CUDA_TEXTURE_DESC sampling;
     CUDA_ARRAY3D_DESCRIPTOR shape;
     tw_texel_format texel;
+    bool is_surface;
 } plan;
 
 CUresult tw_check_sampling(const CUDA_TEXTURE_DESC *sampling)
@@ -121,10 +122,10 @@ static CUresult use_arrays(CUcontext context, const tw_binding *binding, plan *p
 }
 
 // Settles the choices that depend on each other.
-static void settle(plan *p, bool is_surface)
+static void settle(plan *p)
 {
     CUDA_TEXTURE_DESC *sampling = &p->sampling;
-    if (p->texel.encoding == TW_ENCODING_INTEGER && p->texel.channel_bytes < 4 && !is_surface &&
+    if (p->texel.encoding == TW_ENCODING_INTEGER && p->texel.channel_bytes < 4 && !p->is_surface &&
         !(sampling->flags & CU_TRSF_READ_AS_INTEGER))
         p->texel.encoding = TW_ENCODING_NORMALIZED;
     if (p->texel.encoding == TW_ENCODING_INTEGER)
@@ -148,10 +149,8 @@ static tw_axis lay_out_axis(uint32_t size, CUaddress_mode mode, bool is_normaliz
                     .clamps = mode != CU_TR_ADDRESS_MODE_BORDER};
     if (!is_normalized)
         return axis;
-    // NVIDIA's GPUs cut a normalized coordinate to 21 bits, or up to 23 where the weights need them.
-    unsigned bits = FINEST_BITS - 2;
-    while (bits < FINEST_BITS && size > 1U << (bits - TW_WEIGHT_BITS))
-        bits++;
+    // NVIDIA's GPUs cut a normalized coordinate to 21 bits, or up to 23 for large sizes.
+    const unsigned bits = size <= 8192 ? 21 : size <= 65536 ? 22 : FINEST_BITS;
     axis.scale = (float)(1U << bits);
     axis.multiplier = size << (FINEST_BITS - bits);
     axis.limit = 1 + (LARGEST_OFFSET + 2.0F) / (float)size;
@@ -183,6 +182,20 @@ static int32_t fixed_level(float level, float least, float most)
     return (int32_t)(held_within(level, least, most) * TW_WEIGHT_ONE);
 }
 
+// The number of layers stands in the first dimension that the layers lack. To a surface, faces are layers.
+static void tell_size(const plan *p, uint32_t layers, tw_level *level)
+{
+    memcpy(level->told_size, level->size, sizeof level->size);
+    if (!p->shape.Depth)
+        level->told_size[2] = 0;
+    if (p->is_surface && !p->shape.Height)
+        level->told_size[1] = 0;
+    if (tw_is_stack(&p->shape)) {
+        level->told_size[2] = 0;
+        level->told_size[p->shape.Height ? 2 : 1] = p->is_surface ? level->size[2] : layers;
+    }
+}
+
 static void lay_out_levels(const plan *p, tw_texture *texture)
 {
     const CUDA_TEXTURE_DESC *sampling = &p->sampling;
@@ -192,7 +205,7 @@ static void lay_out_levels(const plan *p, tw_texture *texture)
     const bool has_words = p->texel.channel_bytes == 4, is_cube = p->shape.Flags & CUDA_ARRAY3D_CUBEMAP;
     const bool is_simple = has_words && !is_normalized &&
                            sampling->addressMode[0] == CU_TR_ADDRESS_MODE_CLAMP &&
-                           (sampling->addressMode[1] == CU_TR_ADDRESS_MODE_CLAMP);
+                           sampling->addressMode[1] == CU_TR_ADDRESS_MODE_CLAMP;
     const uint32_t flags =
         (has_words ? TW_TEXTURE_WORDS : 0) | (is_simple ? TW_TEXTURE_SIMPLE : 0) |
         (p->texel.is_signed ? TW_TEXTURE_SIGNED : 0) | (is_linear ? TW_TEXTURE_LINEAR : 0) |
@@ -206,12 +219,7 @@ static void lay_out_levels(const plan *p, tw_texture *texture)
         level->flags = flags;
         for (size_t a = 0; a < 3; a++)
             level->axes[a] = lay_out_axis(level->size[a], sampling->addressMode[a], is_normalized);
-        // The number of layers stands in the first dimension that the layers lack.
-        memcpy(level->told_size, level->size, sizeof level->size);
-        if (tw_is_stack(&p->shape) || !p->shape.Depth)
-            level->told_size[2] = 0;
-        if (is_layered)
-            level->told_size[p->shape.Height ? 2 : 1] = layers;
+        tell_size(p, layers, level);
     }
     texture->answers[TW_QUERY_LAYERS] = layers;
     texture->last_layer = TW_MAX(layers, 1) - 1;
@@ -329,7 +337,7 @@ static void answer_queries(const plan *p, tw_texture *texture)
 CUresult tw_describe_texture(CUcontext context, const tw_binding *binding, tw_texture *texture)
 {
     const CUresourcetype type = binding->resource.resType;
-    plan p = {.sampling = binding->sampling};
+    plan p = {.sampling = binding->sampling, .is_surface = binding->is_surface};
     memset(texture, 0, sizeof *texture);
     TW_TRY(tw_check_sampling(&p.sampling));
     TW_REQUIRE(type <= CU_RESOURCE_TYPE_PITCH2D && !binding->resource.flags &&
@@ -339,7 +347,7 @@ CUresult tw_describe_texture(CUcontext context, const tw_binding *binding, tw_te
     TW_TRY(is_memory ? use_memory(&binding->resource, &p, texture)
                      : use_arrays(context, binding, &p, texture));
     TW_REQUIRE(!(p.sampling.flags & CU_TRSF_SEAMLESS_CUBEMAP) || p.shape.Flags & CUDA_ARRAY3D_CUBEMAP);
-    settle(&p, binding->is_surface);
+    settle(&p);
     lay_out_levels(&p, texture);
     lay_out_format(&p, texture);
     answer_queries(&p, texture);

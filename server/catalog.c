@@ -144,6 +144,7 @@ static Tw__Device *describe(const tw_device_info *info, tw_arena *arena)
     device->is_cpu = info->is_cpu;
     device->is_integrated = info->is_integrated;
     device->maps_host_memory = info->maps_host_memory;
+    device->units_are_assumed = info->units_are_assumed;
     device->pci_domain = info->pci_domain;
     device->pci_bus = info->pci_bus;
     device->pci_device = info->pci_device;

@@ -25,7 +25,8 @@ typedef struct tw_device_info {
     uint8_t uuid[16];  // the same through both back ends for one card, and never all zeros
     bool is_cpu;
     bool is_integrated;
-    bool maps_host_memory; // kernels can reach what tw_context_import was given
+    bool maps_host_memory;  // kernels can reach what tw_context_import was given
+    bool units_are_assumed; // so no number of blocks is sure to run at once
     uint32_t pci_domain, pci_bus, pci_device;
     uint32_t compute_units;
     uint32_t clock_khz; // 0 when unknown

@@ -61,10 +61,11 @@ static bool check_grid_and_parameters(const tw_launch *launch, tw_error *error)
 static bool check_cooperation(const tw_context *context, const tw_launch *launch, tw_error *error)
 {
     uint64_t blocks = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
-    if (!launch->is_cooperative || blocks <= context->info.compute_units)
+    uint32_t most = context->info.units_are_assumed ? 1 : context->info.compute_units;
+    if (!launch->is_cooperative || blocks <= most)
         return true;
     return tw_fail(error, TW_GRID_TOO_LARGE, "kernel %.200s: the device runs %u blocks at once, not %" PRIu64,
-                   launch->kernel->name, context->info.compute_units, blocks);
+                   launch->kernel->name, most, blocks);
 }
 
 static bool provide_heap(tw_context *context, const tw_launch *launch, tw_error *error)

@@ -7,16 +7,9 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   set(ON_CUDA TRUE)
 endif()
 
-# Programs that need something Telewarp lacks. They are built, pass on CUDA itself, and count as skipped.
-set(NOT_YET
-    virtual_calls device_malloc grid_sync textures texture_formats surfaces thrust cub
-)
-
 function(e2e_test name)
   if(ON_CUDA)
     add_test(NAME ${name} COMMAND ${ARGN})
-  elseif(name IN_LIST NOT_YET)
-    tw_skipped_test(e2e.${name} "Telewarp cannot run this program yet")
   else()
     tw_program_test(e2e.${name} ${ARGN})
   endif()
@@ -29,16 +22,24 @@ function(e2e_program name)
 endfunction()
 
 # Telewarp needs no machine code, and making it is much of nvcc's time.
-set(PTX -arch=compute_80)
+set(PTX -arch=compute_80 --extended-lambda)
 
 foreach(topic
     integers floats maths memory control_flow barriers warps atomics calls printf assert limits
     variables streams events copies threads
     recursion function_pointers virtual_calls alloca device_malloc partial_warps named_barriers async_copy
     cooperative_groups grid_sync locks polling warp_synchronous half wmma mma large_shared
-    textures texture_formats surfaces thrust cub)
+    textures texture_formats texture_filtering texture_references mipmaps arrays surfaces surface_formats
+    device_heap stack_limit thrust cub)
   e2e_program(${topic} ${topic}.cu ${PTX})
 endforeach()
+# Kernels that break a rule on purpose, so they never run on CUDA itself.
+if(NOT ON_CUDA)
+  tw_nvcc(faults faults.cu ${PTX})
+  foreach(fault surface free stack)
+    e2e_test(faults_${fault} ${TW_CUDA_DIR}/faults ${fault})
+  endforeach()
+endif()
 e2e_program(linking linking.cu linking_other.cu -arch=sm_80 -rdc=true)
 
 # Debug builds keep every call, and address nearly everything through generic pointers.
@@ -83,18 +84,16 @@ runtime_test(12.9 static libcudart_static.a)
 runtime_test(13.0 shared libcudart.so.13)
 runtime_test(13.2 static libcudart_static.a)
 
+if(ON_CUDA)
+  return()
+endif()
+
 # weaker_gpu(NAME FEATURES PROGRAM...) runs programs with features of translate/caps.h cleared.
 function(weaker_gpu name features)
   foreach(program ${ARGN})
     set(test e2e.${program}.${name})
-    if(ON_CUDA)
-      continue()
-    elseif(program IN_LIST NOT_YET OR ${program}.${name} IN_LIST NOT_YET)
-      tw_skipped_test(${test} "Telewarp cannot run this program without ${features} yet")
-    else()
-      tw_program_test(${test} ${TW_CUDA_DIR}/${program})
-      set_property(TEST ${test}.vulkan ${test}.opencl APPEND PROPERTY ENVIRONMENT TELEWARP_WITHOUT=${features})
-    endif()
+    tw_program_test(${test} ${TW_CUDA_DIR}/${program})
+    set_property(TEST ${test}.vulkan ${test}.opencl APPEND PROPERTY ENVIRONMENT TELEWARP_WITHOUT=${features})
   endforeach()
 endfunction()
 weaker_gpu(no_float_atomics atomic-add-f32,shared-atomic-add-f32,atomic-add-f64 atomics)
@@ -104,3 +103,12 @@ weaker_gpu(inexact fma32,fma64,divide32,divide64,sqrt32,sqrt64,contract32 floats
 weaker_gpu(flushing subnormals32,denorm16,denorm32,fma32,divide32,sqrt32,contract32 floats)
 weaker_gpu(no_f64 f64,atomic-add-f64,denorm64,fma64,divide64,sqrt64 floats)
 weaker_gpu(no_subgroups warp32,reconvergence,independent-lanes,nested-barriers warps barriers)
+
+# What Mali, Adreno and Apple GPUs lack, all at once.
+weaker_gpu(mobile f64,atomic64,shared-atomic64,atomic-add-f32,shared-atomic-add-f32,atomic-add-f64,shared-views,warp32
+           atomics large_shared device_malloc)
+
+# The drivers take longest to compile these, so they start first.
+foreach(program thrust cub wmma)
+  set_tests_properties(e2e.${program}.vulkan e2e.${program}.opencl PROPERTIES COST 100)
+endforeach()

@@ -32,5 +32,19 @@ int main()
     EXPECT_EACH(values.read(), 729 * mix((i + ROUNDS * (THREADS + 1)) % values.count));
     CUDA_GIVES(cudaLaunchCooperativeKernel(pass_between_blocks, blocks + 1, THREADS, arguments),
                cudaErrorCooperativeLaunchTooLarge);
+
+    // The same through the launch attribute, in two streams that could otherwise overlap.
+    Array<u32> others(tabulate(blocks * THREADS, [](u32 i) { return i; }));
+    cudaLaunchAttribute attribute = {cudaLaunchAttributeCooperative};
+    attribute.val.cooperative = 1;
+    for (u32 *data : {values.data, others.data}) {
+        cudaLaunchConfig_t config = {blocks, THREADS, 0, nullptr, &attribute, 1};
+        CUDA(cudaStreamCreate(&config.stream));
+        CUDA(cudaLaunchKernelEx(&config, pass_between_blocks, data));
+        CUDA(cudaStreamDestroy(config.stream));
+    }
+    wait_for_device();
+    EXPECT_EACH(values.read(), 729 * 729 * mix((i + 2 * ROUNDS * (THREADS + 1)) % values.count));
+    EXPECT_EACH(others.read(), 729 * ((i + ROUNDS * (THREADS + 1)) % values.count));
     return finish();
 }

@@ -14,7 +14,8 @@ template <class T> struct Image {
     {
         cudaChannelFormatDesc format = cudaCreateChannelDesc<T>();
         CUDA(cudaMalloc3DArray(&resource.res.array.array, &format, shape, flags));
-        std::vector<T> texels = tabulate(size.width * size.height * size.depth, texel);
+        std::vector<T> texels =
+            tabulate(size.width * size.height * size.depth, [&](u32 i) -> T { return texel(i); });
         cudaMemcpy3DParms copy = {};
         copy.srcPtr = pitched(texels);
         copy.dstArray = resource.res.array.array;
@@ -47,9 +48,10 @@ template <class T> struct Image {
 struct Texture {
     cudaTextureObject_t object;
 
-    explicit Texture(const cudaResourceDesc &resource, const cudaTextureDesc &sampling = {})
+    explicit Texture(const cudaResourceDesc &resource, const cudaTextureDesc &sampling = {},
+                     const cudaResourceViewDesc *view = nullptr)
     {
-        CUDA(cudaCreateTextureObject(&object, &resource, &sampling, nullptr));
+        CUDA(cudaCreateTextureObject(&object, &resource, &sampling, view));
     }
     Texture(const Texture &) = delete;
     ~Texture()
@@ -57,6 +59,30 @@ struct Texture {
         CUDA(cudaDestroyTextureObject(object));
     }
 };
+
+template <class T, class F> __global__ void evaluate(T *out, u32 count, F element)
+{
+    u32 i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count)
+        out[i] = element(i);
+}
+
+// Like tabulate, on the device.
+template <class T, class F> std::vector<T> on_device(u32 count, F element)
+{
+    Array<T> out(count);
+    evaluate<<<(count + 63) / 64, 64>>>(out.data, count, element);
+    return out.read();
+}
+
+template <class T, class F> void with_surface(const Image<T> &image, F launch)
+{
+    cudaSurfaceObject_t surface;
+    CUDA(cudaCreateSurfaceObject(&surface, &image.resource));
+    launch(surface);
+    wait_for_device();
+    CUDA(cudaDestroySurfaceObject(surface));
+}
 
 enum Shape {
     LINE,

@@ -32,15 +32,6 @@ __global__ void beyond_edges(cudaSurfaceObject_t surface, u32 *out)
     surf2Dwrite(99U, surface, 16, 0, cudaBoundaryModeZero);
 }
 
-template <class F> void with_surface(const Image<u32> &image, F launch)
-{
-    cudaSurfaceObject_t surface;
-    CUDA(cudaCreateSurfaceObject(&surface, &image.resource));
-    launch(surface);
-    wait_for_device();
-    CUDA(cudaDestroySurfaceObject(surface));
-}
-
 int main()
 {
     auto texel = [](u32 i) { return i + 10; };

@@ -6,8 +6,9 @@ static tw_value *negate_if(tw_ir *ir, tw_value *condition, tw_value *x)
     return SELECT(condition, FNEG(x), x);
 }
 
-tw_value *tw_cube_face(tw_ir *ir, tw_value *const direction[3], tw_value *const vector[3],
-                       tw_value *turned[3])
+// Gives the face that a direction points at. `turned` gets `vector` along that face's x, y and normal.
+static tw_value *find_face(tw_ir *ir, tw_value *const direction[3], tw_value *const vector[3],
+                           tw_value *turned[3])
 {
     tw_value *x = FABS(direction[0]), *y = FABS(direction[1]), *z = FABS(direction[2]);
     // Of equals, the later axis wins.
@@ -17,6 +18,21 @@ tw_value *tw_cube_face(tw_ir *ir, tw_value *const direction[3], tw_value *const 
     turned[1] = SELECT(is_y, negate_if(ir, is_negative, vector[2]), FNEG(vector[1]));
     turned[2] = negate_if(ir, is_negative, SELECT(is_x, vector[0], SELECT(is_y, vector[1], vector[2])));
     return ADD(SELECT(is_x, I32(0), SELECT(is_y, I32(2), I32(4))), BIT(is_negative));
+}
+
+tw_value *tw_cube_point(tw_ir *ir, tw_value *const direction[3], tw_value *const aim[3], tw_value *point[2])
+{
+    tw_value *turned[3], *face = find_face(ir, direction, aim, turned);
+    tw_value *is_x = FLT(FABS(turned[1]), FABS(turned[0])), *side = FABS(SELECT(is_x, turned[0], turned[1]));
+    tw_value *is_beyond = aim == direction ? BOOL(false) : FLT(turned[2], side);
+    tw_value *largest = SELECT(is_beyond, side, turned[2]);
+    tw_value *overhang = FSUB(F32(2), tw_binary(ir, TW_FAST_DIV, turned[2], largest));
+    for (unsigned axis = 0; axis < 2; axis++) {
+        tw_value *x = tw_tame(ir, tw_binary(ir, TW_FAST_DIV, turned[axis], largest), F32(1));
+        x = SELECT(AND(is_beyond, axis ? NOT(is_x) : is_x), FMUL(x, overhang), x);
+        point[axis] = FADD(FMUL(x, F32(0.5)), F32(0.5));
+    }
+    return face;
 }
 
 // Works with the direction to the texel's centre, in halves of a texel.
@@ -33,7 +49,7 @@ tw_value *tw_cross_edge(tw_ir *ir, tw_value *face, tw_value *size, tw_value *at[
         SELECT(is_z, normal, SELECT(is_x, FNEG(signed_across), negate_if(ir, is_negative, down))),
     };
     tw_value *turned[3];
-    face = tw_cube_face(ir, direction, direction, turned);
+    face = find_face(ir, direction, direction, turned);
     for (unsigned axis = 0; axis < 2; axis++)
         at[axis] = SAR(ADD(tw_convert(ir, TW_F2S, TW_I32, turned[axis], 0), size), 1);
     return face;

@@ -115,7 +115,8 @@ static void sample_simply(tw_ir *ir, const tw_site *site, const tw_picture *pict
     tw_end(ir, skip);
 }
 
-// The texels of one level that a sample touches. A line is filtered as a plane one texel high.
+// The texels of one level that a sample touches. A line that is no layer is filtered as a plane one
+// texel high.
 typedef struct footprint {
     tw_picture picture;
     unsigned axes;
@@ -146,7 +147,7 @@ static tw_value *within_period(tw_ir *ir, tw_value *offset, tw_value *period)
 static footprint find_footprint(tw_ir *ir, const tw_sample *sample, tw_value *level)
 {
     footprint print = {tw_load_picture(ir, sample->site.texture, level),
-                       .axes = TW_MAX(sample->site.axes, 2)};
+                       .axes = TW_MAX(sample->site.axes, sample->site.layer ? 1 : 2)};
     tw_value *is_linear = sample->gathered >= 0 ? BOOL(true) : HAS_FLAG(&print.picture, TW_TEXTURE_LINEAR);
     print.corners = SELECT(is_linear, I32(1U << print.axes), I32(1));
     for (unsigned a = 0; a < print.axes; a++) {
@@ -156,10 +157,15 @@ static footprint find_footprint(tw_ir *ir, const tw_sample *sample, tw_value *le
         print.period[a] = FIELD(axis, tw_axis, period);
         print.reflection[a] = FIELD(axis, tw_axis, reflection);
         print.clamps[a] = NE(FIELD(axis, tw_axis, clamps), 0);
-        print.fraction[a] = SELECT(is_linear, AND(between, TW_WEIGHT_ONE - 1), I32(0));
         print.first[a] = SELECT(is_linear, SAR(between, TW_WEIGHT_BITS), SAR(position, TW_POSITION_BITS));
         if (sample->offset[a])
             print.first[a] = ADD(print.first[a], within_period(ir, sample->offset[a], print.period[a]));
+        // Where clamping makes both texels one, it gets all the weight, which tells in the later splits.
+        tw_value *is_held = AND(AND(print.clamps[a], EQ(print.period[a], 0)),
+                                UGE(print.first[a], SUB(print.picture.size[a], 1)));
+        if (sample->face)
+            is_held = AND(is_held, NOT(HAS_FLAG(&print.picture, TW_TEXTURE_SEAMLESS)));
+        print.fraction[a] = SELECT(AND(is_linear, NOT(is_held)), AND(between, TW_WEIGHT_ONE - 1), I32(0));
     }
     return print;
 }

@@ -75,9 +75,9 @@ void tw_build_sample(tw_ir *ir, const tw_sample *sample, tw_value *result[TW_CHA
 
 // cube.c
 
-// Gives the face that a direction points at. `turned` gets `vector` along that face's x, y and normal.
-tw_value *tw_cube_face(tw_ir *ir, tw_value *const direction[3], tw_value *const vector[3],
-                       tw_value *turned[3]);
+// Gives the face that `direction` points at. `point` gets where `aim` points, from 0 to 1 on that face, and
+// beyond that on its neighbours, as if they were unfolded.
+tw_value *tw_cube_point(tw_ir *ir, tw_value *const direction[3], tw_value *const aim[3], tw_value *point[2]);
 // Moves a texel that is just beyond an edge to the face that is there, and gives that face.
 tw_value *tw_cross_edge(tw_ir *ir, tw_value *face, tw_value *size, tw_value *at[2]);
 

@@ -101,22 +101,23 @@ static tw_value *detail_of_gradients(tw_ir *ir, const tw_site *site, tw_value *g
 // Replaces a direction, and its gradients if there are any, by those on the face that it points at.
 static void project_on_cube(tw_ir *ir, tw_sample *sample, tw_value *gradients[2][3])
 {
-    tw_value *turned[3], *on_face[2], *step[3];
-    sample->face = tw_cube_face(ir, sample->site.at, sample->site.at, turned);
-    for (unsigned a = 0; a < 2; a++)
-        on_face[a] = tw_tame(ir, tw_binary(ir, TW_FAST_DIV, turned[a], turned[2]), F32(1));
+    tw_value **direction = sample->site.at, *on_face[2];
+    sample->face = tw_cube_point(ir, direction, direction, on_face);
     for (unsigned i = 0; i < 2 && gradients[i][0]; i++) {
-        tw_cube_face(ir, sample->site.at, gradients[i], step);
+        tw_value *neighbour[3];
+        for (unsigned a = 0; a < 3; a++)
+            neighbour[a] = FADD(direction[a], gradients[i][a]);
+        tw_cube_point(ir, direction, neighbour, gradients[i]);
         for (unsigned a = 0; a < 2; a++)
-            gradients[i][a] = tw_binary(ir, TW_FAST_DIV, FSUB(step[a], FMUL(on_face[a], step[2])),
-                                        FADD(turned[2], turned[2]));
+            gradients[i][a] = FSUB(gradients[i][a], on_face[a]);
     }
     sample->site.axes = 2;
     for (unsigned a = 0; a < 2; a++)
-        sample->site.at[a] = FADD(FMUL(on_face[a], F32(0.5)), F32(0.5));
+        sample->site.at[a] = on_face[a];
 }
 
-// With whole coordinates nothing is filtered, and whatever is outside the image is zero.
+// With whole coordinates nothing is filtered, and whatever is outside the image is zero. But given a level,
+// NVIDIA's GPUs clamp.
 static void fetch(tw_ir *ir, const tw_sample *sample, tw_value *level, tw_value *texel[TW_CHANNELS])
 {
     const tw_site *site = &sample->site;
@@ -126,6 +127,8 @@ static void fetch(tw_ir *ir, const tw_sample *sample, tw_value *level, tw_value 
     tw_value *at[3] = {site->at[0], site->at[1], site->layer ? site->layer : site->at[2]};
     for (unsigned a = 0; a < 3; a++) {
         at[a] = sample->offset[a] ? ADD(at[a], sample->offset[a]) : at[a];
+        if (level)
+            at[a] = UMIN(a == 2 && site->layer ? at[a] : SMAX(at[a], 0), SUB(picture.size[a], 1));
         if (!a || !tw_is_const(at[a], 0))
             is_inside = AND(is_inside, ULT(at[a], picture.size[a]));
     }

@@ -1,9 +1,11 @@
 // What a Vulkan device's facts mean for Telewarp.
+#include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "common/setting.h"
 #include "server/device/vulkan/vulkan.h"
 
 enum {
@@ -11,6 +13,7 @@ enum {
     FIRST_VOLTA_ID = 0x1d81,
     // Only NVIDIA and AMD tell. Programs use the number to size their grids.
     ASSUMED_COMPUTE_UNITS = 16,
+    LAVAPIPE_MAX_THREADS = 32,
 };
 
 static uint32_t group_threads(const tw_vk_facts *facts)
@@ -107,13 +110,25 @@ static const char *missing_requirement(const tw_vk_facts *facts)
     return NULL;
 }
 
+// As many as lavapipe starts. A cooperative launch of more blocks would never end.
+static uint32_t processor_threads(void)
+{
+    const char *chosen = tw_environment("LP_NUM_THREADS");
+    cpu_set_t allowed;
+    long threads = chosen                                           ? strtol(chosen, NULL, 0)
+                   : sched_getaffinity(0, sizeof allowed, &allowed) ? 1
+                                                                    : CPU_COUNT(&allowed);
+    return (uint32_t)TW_MIN(TW_MAX(threads, 1), LAVAPIPE_MAX_THREADS);
+}
+
+// 0 when unknown.
 static uint32_t compute_units(const tw_vk_facts *facts, bool is_cpu)
 {
     const VkPhysicalDeviceShaderCorePropertiesAMD *amd = &facts->amd_cores;
     uint32_t told = facts->nvidia_cores.shaderSMCount + amd->shaderEngineCount *
                                                             amd->shaderArraysPerEngineCount *
                                                             amd->computeUnitsPerShaderArray;
-    return told ? told : is_cpu ? (uint32_t)get_nprocs() : ASSUMED_COMPUTE_UNITS;
+    return is_cpu ? processor_threads() : told;
 }
 
 static void find_memory(const tw_vk_facts *facts, tw_device_info *info)
@@ -134,6 +149,7 @@ void tw_vk_describe(const tw_vk_facts *facts, tw_device_info *info)
 {
     const VkPhysicalDeviceProperties *properties = &facts->properties.properties;
     bool is_cpu = properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    uint32_t units = compute_units(facts, is_cpu);
     *info = (tw_device_info){
         .backend = TW_VULKAN,
         .is_cpu = is_cpu,
@@ -142,7 +158,8 @@ void tw_vk_describe(const tw_vk_facts *facts, tw_device_info *info)
         .pci_domain = facts->pci.pciDomain,
         .pci_bus = facts->pci.pciBus,
         .pci_device = facts->pci.pciDevice,
-        .compute_units = compute_units(facts, is_cpu),
+        .compute_units = units ? units : ASSUMED_COMPUTE_UNITS,
+        .units_are_assumed = !units,
         .caps = {.language = TW_SPIRV,
                  .shared_bytes = properties->limits.maxComputeSharedMemorySize,
                  .group_threads = group_threads(facts),
