@@ -67,7 +67,7 @@ static CUresult check_shape(const CUDA_ARRAY3D_DESCRIPTOR *shape, bool is_mipmap
 
 static CUresult new_array(CUcontext context, const CUDA_ARRAY3D_DESCRIPTOR *shape, CUarray *result)
 {
-    tw_texel_format texel;
+    tw_texel_format texel = {0};
     TW_TRY(tw_texel_format_of(shape->Format, shape->NumChannels, &texel));
     CUarray array = tw_handle_new(TW_ARRAY, sizeof *array, context);
     if (!array)
