@@ -27,8 +27,6 @@
     X(ATOMIC_ADD_F32, "atomic-add-f32")                                                                   \
     X(SHARED_ATOMIC_ADD_F32, "shared-atomic-add-f32")                                                     \
     X(ATOMIC_ADD_F64, "atomic-add-f64")                                                                   \
-    /* SPV_KHR_float_controls2. */                                                                        \
-    X(FLOAT_CONTROLS2, "float-controls2")                                                                 \
     /* shaderSignedZeroInfNanPreserveFloat32, and the same for 64 bits if there is f64. */                \
     X(KEEP_SPECIALS, "keep-specials")                                                                     \
     /* shaderDenormPreserveFloat16 (with shaderFloat16), 32 and 64, where each width can be set alone. */ \
@@ -105,7 +103,8 @@ static inline void tw_caps_set(tw_caps *caps, tw_feature feature, bool present)
 
 const char *tw_feature_name(tw_feature feature);
 
-// Clears the features in a comma-separated list of names, as in TELEWARP_WITHOUT.
+// Takes a comma-separated list, as in TELEWARP_WITHOUT: a name clears that feature, and threads=N, shared=N
+// or arguments=N lowers that limit.
 bool tw_caps_clear(tw_caps *caps, const char *names, tw_error *error);
 
 // A typical device, for translating with none at hand.

@@ -197,25 +197,26 @@ static void launches_past_the_limits_are_refused(void **state)
         tw_launch launch;
         const char *words;
     } cases[] = {
-        {{NULL, {1, 1, 1}, {1, 1, 1}, 0, &p, sizeof p}, "no kernel"},
-        {{plain, {0, 1, 1}, {1, 1, 1}, 0, &p, sizeof p}, "grid of 0 x 1 x 1"},
-        {{plain, {1U << 31, 1, 1}, {1, 1, 1}, 0, &p, sizeof p}, "grid"},
-        {{plain, {1, 65536, 1}, {1, 1, 1}, 0, &p, sizeof p}, "grid"},
-        {{plain, {1, 1, 65536}, {1, 1, 1}, 0, &p, sizeof p}, "grid"},
-        {{plain, {1, 1, 1}, {1, 0, 1}, 0, &p, sizeof p}, "block of 1 x 0 x 1"},
-        {{plain, {1, 1, 1}, {33, 32, 1}, 0, &p, sizeof p}, "1024 threads"},
-        {{plain, {1, 1, 1}, {1, 1, 65}, 0, &p, sizeof p}, "64 in z"},
-        {{plain, {1, 1, 1}, {65536, 65536, 1}, 0, &p, sizeof p}, "block"},
-        {{plain, {1, 1, 1}, {1, 1, 1}, TW_MAX_SHARED + 1, &p, sizeof p}, "shared memory"},
-        {{plain, {1, 1, 1}, {1, 1, 1}, UINT32_MAX, &p, sizeof p}, "shared memory"},
-        {{plain, {1, 1, 1}, {1, 1, 1}, 0, &p, 11}, "takes 12 bytes"},
-        {{bounded, {1, 1, 1}, {65, 1, 1}, 0, NULL, 0}, "64 threads"},
-        {{fixed, {1, 1, 1}, {16, 1, 1}, 0, NULL, 0}, "requires a block of 8 x 2 x 1"},
+        {{NULL, {1, 1, 1}, {1, 1, 1}, 0, &p, .parameter_bytes = sizeof p}, "no kernel"},
+        {{plain, {0, 1, 1}, {1, 1, 1}, 0, &p, .parameter_bytes = sizeof p}, "grid of 0 x 1 x 1"},
+        {{plain, {1U << 31, 1, 1}, {1, 1, 1}, 0, &p, .parameter_bytes = sizeof p}, "grid"},
+        {{plain, {1, 65536, 1}, {1, 1, 1}, 0, &p, .parameter_bytes = sizeof p}, "grid"},
+        {{plain, {1, 1, 65536}, {1, 1, 1}, 0, &p, .parameter_bytes = sizeof p}, "grid"},
+        {{plain, {1, 1, 1}, {1, 0, 1}, 0, &p, .parameter_bytes = sizeof p}, "block of 1 x 0 x 1"},
+        {{plain, {1, 1, 1}, {33, 32, 1}, 0, &p, .parameter_bytes = sizeof p}, "1024 threads"},
+        {{plain, {1, 1, 1}, {1, 1, 65}, 0, &p, .parameter_bytes = sizeof p}, "64 in z"},
+        {{plain, {1, 1, 1}, {65536, 65536, 1}, 0, &p, .parameter_bytes = sizeof p}, "block"},
+        {{plain, {1, 1, 1}, {1, 1, 1}, TW_MAX_SHARED + 1, &p, .parameter_bytes = sizeof p}, "shared memory"},
+        {{plain, {1, 1, 1}, {1, 1, 1}, UINT32_MAX, &p, .parameter_bytes = sizeof p}, "shared memory"},
+        {{plain, {1, 1, 1}, {1, 1, 1}, 0, &p, .parameter_bytes = 11}, "takes 12 bytes"},
+        {{bounded, {1, 1, 1}, {65, 1, 1}, .dynamic_shared = 0}, "64 threads"},
+        {{fixed, {1, 1, 1}, {16, 1, 1}, .dynamic_shared = 0}, "requires a block of 8 x 2 x 1"},
     };
     for (size_t i = 0; i < TW_COUNT(cases); i++)
         assert_refused(tw_context_launch(context, 0, &cases[i].launch, &error), TW_INVALID_VALUE,
                        cases[i].words);
-    assert_ok(tw_context_launch(context, 0, &(tw_launch){fixed, {1, 1, 1}, {8, 2, 1}, 0, NULL, 0}, &error));
+    assert_ok(tw_context_launch(context, 0, &(tw_launch){fixed, {1, 1, 1}, {8, 2, 1}, .dynamic_shared = 0},
+                                &error));
     synchronize();
 }
 

@@ -62,6 +62,19 @@ static void an_unknown_feature_refuses_the_device(void **state)
     assert_refused(tw_context_open(&refused, &error), TW_NO_DEVICE, "warp-drive");
 }
 
+static void limits_can_be_lowered_but_not_raised(void **state)
+{
+    (void)state;
+    tw_caps caps = probe_without("threads=128, Shared=16384,arguments=1280000000000").caps;
+    assert_int_equal(caps.group_threads, 128);
+    assert_int_equal(caps.shared_bytes, 16384);
+    assert_int_equal(caps.argument_bytes, device.caps.argument_bytes);
+    const char *bad[] = {"threads=", "threads= 64", "threads=0", "threads=33", "threads=-64", "threads=64k"};
+    for (size_t i = 0; i < TW_COUNT(bad); i++)
+        assert_refused(tw_caps_clear(&caps, bad[i], &error), TW_INVALID_VALUE, "multiple of 32");
+    assert_refused(tw_caps_clear(&caps, "f64=1", &error), TW_INVALID_VALUE, "no limit 'f64'");
+}
+
 static void a_device_that_is_gone_cannot_be_opened(void **state)
 {
     (void)state;
@@ -76,6 +89,7 @@ int test_probing(void)
         device_test(a_device_is_described),
         device_test(the_self_test_runs_once_for_each_set_of_features),
         device_test(an_unknown_feature_refuses_the_device),
+        device_test(limits_can_be_lowered_but_not_raised),
         device_test(a_device_that_is_gone_cannot_be_opened),
     };
     return cmocka_run_group_tests(probing, NULL, NULL);

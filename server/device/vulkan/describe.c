@@ -66,7 +66,6 @@ static void find_features(const tw_vk_facts *facts, tw_caps *caps)
         [TW_HAS_ATOMIC_ADD_F32] = facts->atomic_float.shaderBufferFloat32AtomicAdd,
         [TW_HAS_SHARED_ATOMIC_ADD_F32] = facts->atomic_float.shaderSharedFloat32AtomicAdd,
         [TW_HAS_ATOMIC_ADD_F64] = f64 && facts->atomic_float.shaderBufferFloat64AtomicAdd,
-        [TW_HAS_FLOAT_CONTROLS2] = facts->float_controls2.present,
         [TW_HAS_KEEP_SPECIALS] = properties->shaderSignedZeroInfNanPreserveFloat32 &&
                                  (!f64 || properties->shaderSignedZeroInfNanPreserveFloat64),
         [TW_HAS_DENORM16] = each_width && features->shaderFloat16 && properties->shaderDenormPreserveFloat16,

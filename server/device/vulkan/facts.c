@@ -35,9 +35,6 @@ static const struct extension {
     [TW_VK_RECONVERGENCE] = {"VK_KHR_shader_maximal_reconvergence",
                              {offsetof(tw_vk_facts, reconvergence), 1000434000},
                              {0}},
-    [TW_VK_FLOAT_CONTROLS2] = {"VK_KHR_shader_float_controls2",
-                               {offsetof(tw_vk_facts, float_controls2), 1000528000},
-                               {0}},
     [TW_VK_MATRICES] = {"VK_KHR_cooperative_matrix", {offsetof(tw_vk_facts, matrices), 1000506000}, {0}},
     [TW_VK_MAINTENANCE4] = {"VK_KHR_maintenance4", {0}, AT(maintenance4, MAINTENANCE_4_PROPERTIES)},
     [TW_VK_PCI] = {"VK_EXT_pci_bus_info", {0}, AT(pci, PCI_BUS_INFO_PROPERTIES_EXT)},
@@ -157,7 +154,6 @@ bool tw_vk_create_device(const tw_vk_facts *facts, const tw_caps *caps, VkDevice
 {
     tw_vk_facts used = *facts;
     used.has[TW_VK_RECONVERGENCE] &= tw_has(caps, TW_HAS_RECONVERGENCE);
-    used.has[TW_VK_FLOAT_CONTROLS2] &= tw_has(caps, TW_HAS_FLOAT_CONTROLS2);
     used.has[TW_VK_MATRICES] &= tw_has(caps, TW_HAS_MATRICES);
     keep_used_features(facts, &used);
     chain_features(&used);

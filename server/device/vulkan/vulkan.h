@@ -13,7 +13,6 @@ typedef enum tw_vk_extension {
     TW_VK_ATOMIC_FLOAT,
     TW_VK_CLOCK,
     TW_VK_RECONVERGENCE,
-    TW_VK_FLOAT_CONTROLS2,
     TW_VK_MATRICES,
     TW_VK_MAINTENANCE4,
     TW_VK_PCI,
@@ -41,7 +40,7 @@ typedef struct tw_vk_facts {
     VkPhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR shared_layout;
     VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomic_float;
     VkPhysicalDeviceShaderClockFeaturesKHR clock;
-    tw_vk_one_feature reconvergence, float_controls2;
+    tw_vk_one_feature reconvergence;
     struct {
         VkStructureType sType;
         void *pNext;
