@@ -215,6 +215,8 @@ static void launches_past_the_limits_are_refused(void **state)
     for (size_t i = 0; i < TW_COUNT(cases); i++)
         assert_refused(tw_context_launch(context, 0, &cases[i].launch, &error), TW_INVALID_VALUE,
                        cases[i].words);
+    const tw_launch crowd = {plain, {1, 60000, 1}, {1, 1, 1}, 0, &p, sizeof p, .is_cooperative = true};
+    assert_refused(tw_context_launch(context, 0, &crowd, &error), TW_GRID_TOO_LARGE, "blocks at once");
     assert_ok(tw_context_launch(context, 0, &(tw_launch){fixed, {1, 1, 1}, {8, 2, 1}, .dynamic_shared = 0},
                                 &error));
     synchronize();
