@@ -1,16 +1,18 @@
 add_library(tw_translate STATIC caps.c translate.c
   ptx/body.c ptx/declare.c ptx/lexer.c ptx/module.c ptx/number.c ptx/variables.c
-  front/address.c front/barrier.c front/bits.c front/builtin.c front/compare.c front/control.c
-  front/convert.c front/float.c front/frame.c front/integer.c front/kernel.c front/memory.c
-  front/operand.c front/plan.c front/routine.c front/special.c front/statement.c front/warp.c
+  front/address.c front/barrier.c front/bits.c front/builtin.c front/compare.c front/control.c front/convert.c
+  front/cube.c front/float.c front/fragment.c front/frame.c front/heap.c front/integer.c front/kernel.c
+  front/matrix.c front/memory.c front/operand.c front/plan.c front/product.c front/routine.c front/sample.c
+  front/special.c front/statement.c front/surface.c front/texel.c front/texture.c front/video.c front/warp.c
   ir/build.c ir/flow.c ir/fold.c ir/ir.c ir/loops.c ir/print.c ir/promote.c ir/simplify.c ir/spread.c
   ir/validate.c
   lower/approximate.c lower/atomics.c lower/floats.c lower/fuse.c lower/memory.c lower/named.c lower/polling.c
   lower/regions.c lower/rounds.c lower/soft.c lower/spaces.c lower/sync.c lower/threads.c lower/warps.c
-  print/confine.c print/opencl.c print/spirv.c print/spirv_memory.c print/spirv_value.c
+  print/confine.c print/opencl.c print/spirv.c print/spirv_matrix.c print/spirv_memory.c print/spirv_value.c
   print/spirv_words.c print/structure.c)
 target_link_libraries(tw_translate PUBLIC tw_common m)
 
-include(matrix.cmake)
-include(texture.cmake)
-include(unpack.cmake)
+pkg_check_modules(DECOMPRESSORS REQUIRED IMPORTED_TARGET GLOBAL libzstd liblz4)
+
+add_library(tw_unpack STATIC unpack.c)
+target_link_libraries(tw_unpack PUBLIC tw_common PRIVATE PkgConfig::DECOMPRESSORS)

@@ -104,7 +104,7 @@ static void resolve(tw_value **value)
         *value = (*value)->replacement;
 }
 
-void tw_resolve_all(tw_ir *ir)
+static void resolve_all(tw_ir *ir)
 {
     tw_each (i, ir->blocks) {
         tw_each_value (value, ir->blocks.at[i])
@@ -114,9 +114,11 @@ void tw_resolve_all(tw_ir *ir)
     }
 }
 
-static void rewrite_block(tw_ir *ir, tw_block *block, tw_rewriter *rewriter, void *user)
+// True if it replaced anything.
+static bool rewrite_block(tw_ir *ir, tw_block *block, tw_rewriter *rewriter, void *user)
 {
     const tw_block old = *block;
+    bool has_replaced = false;
     block->first = block->last = block->condition = NULL;
     ir->here = block;
     for (tw_value *value = old.first, *next; value; value = next) {
@@ -127,6 +129,7 @@ static void rewrite_block(tw_ir *ir, tw_block *block, tw_rewriter *rewriter, voi
             value->replacement = tw_fold(ir, value);
         if (!value->replacement && rewriter)
             value->replacement = rewriter(ir, value, user);
+        has_replaced |= value->replacement != NULL;
         if (!value->replacement) {
             value->bound = tw_bound(ir, value);
             link_after(ir->here, ir->here->last, value);
@@ -135,15 +138,18 @@ static void rewrite_block(tw_ir *ir, tw_block *block, tw_rewriter *rewriter, voi
     ir->here->condition = old.condition;
     ir->here->next[0] = old.next[0];
     ir->here->next[1] = old.next[1];
+    return has_replaced;
 }
 
 void tw_rewrite(tw_ir *ir, tw_rewriter *rewriter, void *user)
 {
     tw_order_blocks(ir);
     const uint32_t blocks_before = ir->block_count;
+    bool has_replaced = false;
     tw_each (i, ir->blocks)
-        rewrite_block(ir, ir->blocks.at[i], rewriter, user);
+        has_replaced |= rewrite_block(ir, ir->blocks.at[i], rewriter, user);
     if (ir->block_count != blocks_before)
         tw_order_blocks(ir);
-    tw_resolve_all(ir);
+    if (has_replaced)
+        resolve_all(ir);
 }

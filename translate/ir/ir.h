@@ -187,8 +187,6 @@ uint64_t tw_bound(const tw_ir *ir, const tw_value *value);
 typedef tw_value *tw_rewriter(tw_ir *ir, tw_value *value, void *user);
 // Passes every value to `rewriter`, each after its operands, and folds again those that are kept.
 void tw_rewrite(tw_ir *ir, tw_rewriter *rewriter, void *user);
-// Points all operands at their replacements.
-void tw_resolve_all(tw_ir *ir);
 
 static inline unsigned tw_bits(tw_type type)
 {

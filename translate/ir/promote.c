@@ -1,5 +1,5 @@
-// SSA construction by dominance frontiers (Cytron and others). Where paths merge, a fresh variable stands for
-// the phi: the block gets it first, and each predecessor sets it last.
+// Pruned SSA construction by dominance frontiers (Cytron and others). Where paths merge, a fresh variable
+// stands for the phi: the block gets it first, and each predecessor sets it last.
 #include "translate/ir/build.h"
 #include "translate/ir/flow.h"
 #include "translate/ir/passes.h"
@@ -12,8 +12,9 @@ typedef struct merge {
 typedef struct node {
     tw_blocks frontier, children;
     tw_list(merge) merges;
-    const tw_variable_uses *merged, *queued; // the last variable that was
-    uint32_t first, size;                    // its subtree in the dominator tree's preorder
+    const tw_variable_uses *merged, *queued, *live; // the last variable that was
+    uint32_t earliest;                              // the least order among the blocks that it reaches
+    uint32_t first, size;                           // its subtree in the dominator tree's preorder
     uint32_t undo_mark;
     bool is_entered;
 } node;
@@ -69,20 +70,57 @@ static bool needs_merges(const promoter *p, const tw_variable_uses *of)
     return false;
 }
 
+static void find_earliest(promoter *p)
+{
+    const tw_blocks *blocks = &p->ir->blocks;
+    tw_each (i, *blocks) {
+        p->work.count = 0;
+        tw_push(p->ir->arena, p->work, blocks->at[i]);
+        while (p->work.count) {
+            const tw_block *block = p->work.at[--p->work.count];
+            if (p->nodes[block->id].earliest)
+                continue;
+            p->nodes[block->id].earliest = i + 1;
+            tw_each (e, block->previous)
+                tw_push(p->ir->arena, p->work, block->previous.at[e]);
+        }
+    }
+}
+
+// Marks the blocks at whose start the variable is needed, as far back as any setter could reach.
+static void mark_live(promoter *p, const tw_variable_uses *of)
+{
+    uint32_t earliest = UINT32_MAX;
+    tw_each (i, of->setters) {
+        p->nodes[of->setters.at[i]->id].queued = of;
+        earliest = TW_MIN(earliest, p->nodes[of->setters.at[i]->id].earliest);
+    }
+    p->work.count = 0;
+    tw_each (i, of->readers)
+        tw_push(p->ir->arena, p->work, of->readers.at[i]);
+    while (p->work.count) {
+        const tw_block *block = p->work.at[--p->work.count];
+        if (p->nodes[block->id].live == of || block->forward.order < earliest)
+            continue;
+        p->nodes[block->id].live = of;
+        tw_each (e, block->previous)
+            if (p->nodes[block->previous.at[e]->id].queued != of)
+                tw_push(p->ir->arena, p->work, block->previous.at[e]);
+    }
+}
+
 static void place_merges(promoter *p, tw_variable_uses *of)
 {
     tw_ir *ir = p->ir;
-    p->work.count = 0;
-    tw_each (i, of->setters) {
-        p->nodes[of->setters.at[i]->id].queued = of;
+    mark_live(p, of);
+    tw_each (i, of->setters)
         tw_push(ir->arena, p->work, of->setters.at[i]);
-    }
     tw_each (i, p->work) {
         const tw_blocks frontier = p->nodes[p->work.at[i]->id].frontier;
         tw_each (j, frontier) {
             tw_block *block = frontier.at[j];
             node *at = &p->nodes[block->id];
-            if (at->merged == of || block == ir->exit)
+            if (at->merged == of || at->live != of)
                 continue;
             at->merged = of;
             tw_variable *phi = tw_variable_new(ir, of->variable->type);
@@ -161,6 +199,7 @@ void tw_promote(tw_ir *ir)
     tw_order_blocks(ir);
     tw_find_dominators(ir);
     build_tree(&p);
+    find_earliest(&p);
     p.variables = tw_find_variable_uses(ir);
     for (uint32_t i = 0; i < p.variable_count; i++)
         if (needs_merges(&p, &p.variables[i]))
