@@ -71,20 +71,29 @@ static void multiply(tw_front *f, tw_ir *ir)
     tw_write(f, 0, type, f->variant & ADDEND ? add_with_flags(f, product, tw_read(f, 3, type)) : product);
 }
 
-// The hardware gives all ones for a zero divisor, and wraps on overflow. A device may trap on either.
+static tw_value *negated_if(tw_ir *ir, tw_value *condition, tw_value *x)
+{
+    return SELECT(condition, SUB(CONSTANT(x->type, 0), x), x);
+}
+
+// The hardware gives all ones for a zero divisor, and wraps on overflow. A device may trap on either, and
+// Vulkan has no remainder of negative numbers.
 static void divide(tw_front *f, tw_ir *ir)
 {
     const tw_data type = f->types[0];
     tw_value *x = tw_read(f, 1, type), *y = tw_read(f, 2, type), *one = CONSTANT(x->type, 1);
-    tw_value *is_zero = EQ(y, 0), *quotient;
-    if (type.kind == 's') {
-        tw_value *overflows = AND(EQ(y, -1), EQ(x, (uint64_t)1 << (tw_bits(x->type) - 1)));
-        quotient = tw_binary(ir, TW_SDIV, x, SELECT(OR(is_zero, overflows), one, y));
+    tw_value *is_zero = EQ(y, 0), *result;
+    y = SELECT(is_zero, one, y);
+    if (type.kind == 'u') {
+        result = f->variant ? UREM(x, y) : UDIV(x, y);
+    } else if (f->variant) {
+        tw_value *size = negated_if(ir, SLT(x, 0), x);
+        result = negated_if(ir, SLT(x, 0), UREM(size, negated_if(ir, SLT(y, 0), y)));
     } else {
-        quotient = UDIV(x, SELECT(is_zero, one, y));
+        tw_value *overflows = AND(EQ(y, -1), EQ(x, (uint64_t)1 << (tw_bits(x->type) - 1)));
+        result = tw_binary(ir, TW_SDIV, x, SELECT(overflows, one, y));
     }
-    tw_write(f, 0, type,
-             SELECT(is_zero, CONSTANT(x->type, -1), f->variant ? SUB(x, MUL(quotient, y)) : quotient));
+    tw_write(f, 0, type, SELECT(is_zero, CONSTANT(x->type, -1), result));
 }
 
 static void negate(tw_front *f, tw_ir *ir)

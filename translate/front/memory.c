@@ -125,6 +125,14 @@ static bool begin_transfer(tw_front *f, transfer *t, uint32_t address_operand)
     return !f->error->status;
 }
 
+// Programs read many neighbouring constants, which cost CUDA nothing. Equal loads of four are merged by the
+// driver.
+static tw_value *load_constant(tw_ir *ir, tw_pointer at, uint64_t offset)
+{
+    at.access.bytes = 16;
+    return EXTRACT(tw_load(ir, at.access, SUB(at.address, offset % 16)), offset % 16 / 4);
+}
+
 static void load(tw_front *f, tw_ir *ir)
 {
     transfer t = {0};
@@ -139,7 +147,11 @@ static void load(tw_front *f, tw_ir *ir)
     tw_value *words[4] = {0};
     for (unsigned i = 0; t.parts && i * 4 < t.bytes; i++)
         words[i] = SHR(GET(t.parts[i]), t.shift);
-    if (!t.parts)
+    const tw_operand *inner = tw_bracketed(f, 1);
+    if (inner->symbol && inner->symbol->kind == TW_SYMBOL_CONSTANT && t.bytes == 4 &&
+        t.pointer.access.order == TW_READ_ONLY)
+        words[0] = load_constant(ir, t.pointer, inner->symbol->offset + inner->number.bits);
+    else if (!t.parts)
         tw_load_words(ir, t.pointer.access, t.pointer.address, words);
     if (t.ordering.acquires)
         tw_fence(ir, t.ordering.scope);

@@ -8,11 +8,8 @@ enum {
 
 tw_value *tw_thread_index(tw_ir *ir, unsigned axis)
 {
-    const uint32_t *block = ir->shape.block, size = block[axis];
-    tw_value *index = UDIV(THREAD(), (axis > 0 ? block[0] : 1) * (axis > 1 ? block[1] : 1));
-    if (index->bound < size)
-        return index;
-    return size & (size - 1) ? SUB(index, MUL(UDIV(index, size), size)) : AND(index, size - 1);
+    const uint32_t *block = ir->shape.block;
+    return UREM(UDIV(THREAD(), (axis > 0 ? block[0] : 1) * (axis > 1 ? block[1] : 1)), block[axis]);
 }
 
 tw_value *tw_block_index(tw_ir *ir, unsigned axis)

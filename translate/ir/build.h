@@ -43,6 +43,7 @@ tw_value *tw_multiply_high(tw_ir *ir, tw_value *x, tw_value *y, bool is_signed);
 #define SUB(x, y) TW_BINARY(TW_SUB, x, y)
 #define MUL(x, y) TW_BINARY(TW_MUL, x, y)
 #define UDIV(x, y) TW_BINARY(TW_UDIV, x, y)
+#define UREM(x, y) TW_BINARY(TW_UREM, x, y)
 #define AND(x, y) TW_BINARY(TW_AND, x, y)
 #define OR(x, y) TW_BINARY(TW_OR, x, y)
 #define XOR(x, y) TW_BINARY(TW_XOR, x, y)

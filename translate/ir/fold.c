@@ -32,6 +32,8 @@ static uint64_t bound_of_binary(const tw_value *value, uint64_t x, uint64_t y)
         return is_constant ? x >> (y & 63) : x;
     case TW_UDIV:
         return is_constant && y ? x / y : x;
+    case TW_UREM:
+        return TW_MIN(x, y - 1);
     case TW_SELECT:
         return TW_MAX(y, value->arg[2]->bound);
     default:
@@ -97,6 +99,8 @@ static tw_value *evaluate_binary(tw_ir *ir, const tw_value *value, tw_value *x, 
         return CONSTANT(type, x->imm * y->imm);
     case TW_UDIV:
         return CONSTANT(type, y->imm ? x->imm / y->imm : 0);
+    case TW_UREM:
+        return CONSTANT(type, y->imm ? x->imm % y->imm : 0);
     case TW_AND:
         return CONSTANT(type, x->imm & y->imm);
     case TW_OR:
@@ -148,6 +152,8 @@ static tw_value *fold_with_constant(tw_ir *ir, const tw_value *value, tw_value *
         return !y ? constant : y == 1 ? x : NULL;
     case TW_UDIV:
         return x->bound < y ? CONSTANT(x->type, 0) : is_power ? SHR(x, __builtin_ctzll(y)) : NULL;
+    case TW_UREM:
+        return x->bound < y ? x : is_power ? AND(x, y - 1) : NULL;
     case TW_AND:
         return !y ? constant : (fill_below(x->bound) & ~y) == 0 ? x : NULL;
     case TW_OR:
@@ -161,6 +167,8 @@ static tw_value *fold_with_constant(tw_ir *ir, const tw_value *value, tw_value *
         return !y ? x : NULL;
     case TW_UMIN:
         return x->bound <= y ? x : NULL;
+    case TW_SLT:
+        return !y && x->bound <= INT32_MAX ? BOOL(false) : NULL;
     case TW_ULT:
         return x->bound < y ? BOOL(true) : !y ? BOOL(false) : NULL;
     case TW_EQ:

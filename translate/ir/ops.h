@@ -22,6 +22,7 @@
     X(SUB, "sub", PURE)                                                                           \
     X(MUL, "mul", SWAP)                                                                           \
     X(UDIV, "udiv", PURE) /* divisions never meet zero or overflow */                             \
+    X(UREM, "urem", PURE)                                                                         \
     X(SDIV, "sdiv", PURE)                                                                         \
     X(AND, "and", SWAP) /* these three also take bools */                                         \
     X(OR, "or", SWAP)                                                                             \

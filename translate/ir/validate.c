@@ -14,6 +14,7 @@ static const char *signature(const tw_value *value)
         [TW_SUB] = "NNN",
         [TW_MUL] = "NNN",
         [TW_UDIV] = "NNN",
+        [TW_UREM] = "NNN",
         [TW_SDIV] = "NNN",
         [TW_AND] = "BBB",
         [TW_OR] = "BBB",

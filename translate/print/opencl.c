@@ -18,6 +18,7 @@ static const char *const patterns[TW_OP_COUNT] = {
     [TW_SUB] = "$0 - $1",
     [TW_MUL] = "$0 * $1",
     [TW_UDIV] = "$0 / $1",
+    [TW_UREM] = "$0 % $1",
     [TW_SDIV] = "#0 / #1",
     [TW_AND] = "$0 & $1",
     [TW_OR] = "$0 | $1",

@@ -7,6 +7,7 @@ static const uint16_t opcodes[TW_OP_COUNT] = {
     [TW_SUB] = SpvOpISub,
     [TW_MUL] = SpvOpIMul,
     [TW_UDIV] = SpvOpUDiv,
+    [TW_UREM] = SpvOpUMod,
     [TW_SDIV] = SpvOpSDiv,
     [TW_AND] = SpvOpBitwiseAnd,
     [TW_OR] = SpvOpBitwiseOr,

@@ -59,7 +59,9 @@ bool tw_lay_out_variables(tw_module *module, tw_error *error)
 {
     if (!lay_out_section(module, CONSTANTS, error))
         return false;
+    // Constants are read 16 bytes at a time.
     module->constant_size = module->variables_size;
+    module->variables_size = tw_align_up(module->variables_size, 16);
     if (module->constant_size > (uint64_t)TW_MAX_CONSTANT_BYTES * module->units.count)
         return tw_fail(error, TW_INVALID_PTX, "the constants take more than %d bytes", TW_MAX_CONSTANT_BYTES);
     return lay_out_section(module, INITIALISED, error) && lay_out_section(module, ZEROED, error);
