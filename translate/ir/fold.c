@@ -1,4 +1,6 @@
 // Constant folding and the identities that later passes count on. The device's compiler does the rest.
+#include <math.h>
+
 #include "translate/ir/build.h"
 
 static int64_t as_signed(const tw_value *constant)
@@ -167,6 +169,12 @@ static tw_value *fold_with_constant(tw_ir *ir, const tw_value *value, tw_value *
         return !y ? x : NULL;
     case TW_UMIN:
         return x->bound <= y ? x : NULL;
+    case TW_FDIV:
+    case TW_FAST_DIV:
+        // Mesa takes a division by a constant zero for undefined.
+        if (y << (65 - tw_bits(x->type)))
+            return NULL;
+        return FMUL(x, tw_float(ir, x->type, y ? -INFINITY : INFINITY));
     case TW_SLT:
         return !y && x->bound <= INT32_MAX ? BOOL(false) : NULL;
     case TW_ULT:
@@ -226,7 +234,7 @@ tw_value *tw_fold(tw_ir *ir, tw_value *value)
         return x->op == TW_CONST ? evaluate_unary(ir, value, x) : fold_unary(ir, value, x);
     if (value->op == TW_SELECT)
         return fold_select(ir, x, y, value->arg[2]);
-    if (x->op == TW_CONST && y->op == TW_CONST)
+    if (x->op == TW_CONST && y->op == TW_CONST && value->op < TW_FADD)
         return evaluate_binary(ir, value, x, y);
     if (x->op == TW_CONST && (class == TW_CLASS_SWAP || value->op == TW_EQ)) {
         value->arg[0] = y;
