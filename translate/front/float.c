@@ -83,7 +83,8 @@ static tw_value *narrow_result(tw_ir *ir, const operation *o, tw_value *x)
 {
     if (o->flush && o->type.kind == 'h')
         x = SELECT(FLT(FABS(x), F32(0x1p-14 - 0x1p-26)), BITCAST(TW_F32, AND(BITS(x), INT32_MIN)), x);
-    return tw_narrow(ir, o->type, x, o->rounding);
+    tw_value *narrow = tw_narrow(ir, o->type, x, o->rounding);
+    return o->keeps_nan && o->type.kind == 'h' ? SELECT(FEQ(x, x), narrow, I32(0x7FFF)) : narrow;
 }
 
 // The product of two f16 is exact in f32. That of two bf16 is too, unless it leaves the normal range.

@@ -77,6 +77,8 @@ static tw_value *evaluate_unary(tw_ir *ir, const tw_value *value, const tw_value
         return I32(x->imm >> 32);
     case TW_TOP_BIT:
         return I32(x->imm ? 63 - __builtin_clzll(x->imm) : -1);
+    case TW_FCONVERT:
+        return x->imm ? NULL : CONSTANT(value->type, 0);
     case TW_FNEG:
         return CONSTANT(x->type, x->imm ^ sign);
     case TW_FABS:
@@ -169,6 +171,9 @@ static tw_value *fold_with_constant(tw_ir *ir, const tw_value *value, tw_value *
         return !y ? x : NULL;
     case TW_UMIN:
         return x->bound <= y ? x : NULL;
+    case TW_FADD:
+        // Mesa would drop this sum, which turns -0 into +0.
+        return y || value->imm == TW_DOWN ? NULL : SELECT(FEQ(x, constant), constant, x);
     case TW_FDIV:
     case TW_FAST_DIV:
         // Mesa takes a division by a constant zero for undefined.
@@ -236,7 +241,7 @@ tw_value *tw_fold(tw_ir *ir, tw_value *value)
         return fold_select(ir, x, y, value->arg[2]);
     if (x->op == TW_CONST && y->op == TW_CONST && value->op < TW_FADD)
         return evaluate_binary(ir, value, x, y);
-    if (x->op == TW_CONST && (class == TW_CLASS_SWAP || value->op == TW_EQ)) {
+    if (x->op == TW_CONST && (class == TW_CLASS_SWAP || value->op == TW_EQ || value->op == TW_FADD)) {
         value->arg[0] = y;
         value->arg[1] = x;
         return fold_with_constant(ir, value, y, x);
