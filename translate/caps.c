@@ -67,16 +67,30 @@ bool tw_caps_clear(tw_caps *caps, const char *names, tw_error *error)
         if (!(memchr(names, '=', length) ? lower_limit : clear_feature)(caps, names, length, error))
             return false;
     }
+    tw_caps_settle(caps);
     return true;
+}
+
+void tw_caps_settle(tw_caps *caps)
+{
+    if (caps->language == TW_SPIRV && !tw_has(caps, TW_HAS_VULKAN12))
+        tw_caps_set(caps, TW_HAS_SHARED_VIEWS, false);
+    if (!tw_has(caps, TW_HAS_VULKAN12) || !tw_has(caps, TW_HAS_MEMORY_MODEL))
+        tw_caps_set(caps, TW_HAS_MATRICES, false);
 }
 
 tw_caps tw_caps_typical(tw_language language)
 {
-    tw_caps caps = {language, UINT32_MAX >> (32 - TW_FEATURE_COUNT), 48 << 10, 1024, 256};
+    tw_caps caps = {
+        .language = language, .shared_bytes = 48 << 10, .group_threads = 1024, .argument_bytes = 256};
+    for (tw_feature feature = 0; feature < TW_FEATURE_COUNT; feature++)
+        tw_caps_set(&caps, feature, true);
     tw_error unused;
     tw_caps_clear(&caps, "matrices reconvergence independent-lanes denorm16 contract32 flushing-fma32",
                   &unused);
     if (language == TW_OPENCL_C)
-        tw_caps_clear(&caps, "warp32 atomic-add-f32 shared-atomic-add-f32 atomic-add-f64 clock", &unused);
+        tw_caps_clear(
+            &caps, "warp32 atomic-add-f32 shared-atomic-add-f32 atomic-add-f64 clock memory-model vulkan1.2",
+            &unused);
     return caps;
 }

@@ -18,13 +18,17 @@ typedef struct tw_device {
     bool slow_copies; // a kernel copies within device memory faster than `copy` does
 } tw_device;
 
-// One allocation of the driver's. The caller sets `size`, a multiple of TW_PAGE_BYTES.
+// One allocation of the driver's, or a part of the pool. The caller sets `size`, a multiple of TW_PAGE_BYTES.
 typedef struct tw_memory {
     uint64_t size;
     uint64_t address;
-    char *host;      // where the worker sees it, or NULL
-    bool fillable;   // `fill` works on it
-    bool owns_pages; // the shared layer mapped `host` for it
+    char *host;       // where the worker sees it, or NULL
+    bool fillable;    // `fill` works on it
+    bool owns_pages;  // the shared layer mapped `host` for it
+    bool is_readback; // the caller of allocate_mapped sets it for memory that the host reads much of
+    bool is_foreign;  // host memory that the driver knows nothing of
+    bool is_claimed;  // the shared layer chose `address`
+    const struct tw_memory *pool; // the buffer in which it lies at `address`, or NULL
     void *handle;
 } tw_memory;
 
@@ -32,6 +36,12 @@ typedef struct tw_place {
     const tw_memory *memory;
     uint64_t offset;
 } tw_place;
+
+// The same place, in an allocation of the driver's.
+static inline tw_place tw_place_resolve(tw_place place)
+{
+    return place.memory->pool ? (tw_place){place.memory->pool, place.memory->address + place.offset} : place;
+}
 
 typedef struct tw_pipeline tw_pipeline;
 
@@ -48,6 +58,8 @@ typedef struct tw_backend {
     // The caller sets `host` too.
     bool (*import)(tw_device *device, tw_memory *memory, tw_error *error);
     void (*release)(tw_device *device, tw_memory *memory);
+    // Without addresses: names the buffer for later dispatches. The device is idle.
+    void (*use_pool)(tw_device *device, const tw_memory *pool);
 
     // Starts from `binary` unless that is empty. `save`, unless NULL, gets a binary for the next time.
     tw_pipeline *(*build)(tw_device *device, const tw_translation *translation, const tw_text *binary,

@@ -11,9 +11,19 @@ static uint64_t lowest_address(uint64_t first)
     return first < TW_WINDOW_BYTES ? 0 : (first & ~(TW_WINDOW_ALIGNMENT - 1)) - TW_WINDOW_BYTES / 2;
 }
 
+// `first` is an address that the driver gave, or 0 for the pool.
+static void place_window(tw_context *context, uint64_t first)
+{
+    context->lowest_address = lowest_address(first);
+    // Three eighths of the window further on, where a driver would get only after hundreds of GiB.
+    uint64_t eighth = ((first - context->lowest_address) / TW_HOST_RANGE_BYTES + 3) % 8;
+    context->lowest_host_address = context->lowest_address + eighth * TW_HOST_RANGE_BYTES;
+}
+
 static bool allocate_own_memory(tw_context *context, tw_error *error)
 {
     bool direct = context->info.maps_host_memory;
+    bool imports = tw_has(&context->info.caps, TW_HAS_HOST_IMPORT);
     uint64_t log_bytes = sizeof(tw_log_header) + TW_LOG_RECORDS * sizeof(tw_log_record);
     const struct {
         tw_memory *memory;
@@ -25,12 +35,14 @@ static bool allocate_own_memory(tw_context *context, tw_error *error)
         {&context->log_headers, TW_HOST_MEMORY, direct ? 0 : TW_BATCHES * sizeof(tw_log_header)},
         {&context->read_pages, TW_HOST_MEMORY, TW_READ_PAGES * TW_READ_PAGE_BYTES},
         {&context->parameters, TW_DEVICE_MEMORY, direct ? 0 : TW_MAX_PARAMETER_BYTES},
+        {&context->bounce, TW_HOST_MEMORY, imports ? 0 : TW_BOUNCE_BYTES},
     };
     for (size_t i = 0; i < TW_COUNT(wanted); i++)
         if (wanted[i].size &&
             !tw_memory_allocate(context, wanted[i].kind, wanted[i].size, wanted[i].memory, error))
             return false;
-    context->lowest_address = lowest_address(context->read_pages.address);
+    const tw_memory *anchor = imports ? &context->read_pages : &context->log;
+    place_window(context, context->pool.size ? 0 : anchor->address);
     tw_queue_finish(context);
     if (context->progress.fault.status)
         *error = context->progress.fault;
@@ -67,7 +79,8 @@ void tw_context_close(tw_context *context)
         tw_each (i, context->strays)
             tw_memory_release(context, &context->strays.at[i]);
         tw_memory *own[] = {&context->scratch,     &context->parameters, &context->read_pages,
-                            &context->log_headers, &context->log,        &context->staging};
+                            &context->log_headers, &context->log,        &context->staging,
+                            &context->bounce,      &context->pool};
         for (size_t i = 0; i < TW_COUNT(own); i++)
             tw_memory_release(context, own[i]);
         context->backend->close(context->device);

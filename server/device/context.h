@@ -32,6 +32,7 @@ typedef struct tw_device_info {
     uint32_t clock_khz; // 0 when unknown
     uint64_t memory_bytes;
     uint64_t largest_allocation;
+    uint64_t largest_pool; // of the one buffer that holds all device memory where there are no addresses
     tw_caps caps;
 } tw_device_info;
 

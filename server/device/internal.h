@@ -13,6 +13,8 @@ enum {
     TW_READ_PAGES = 16,
     TW_READ_PAGE_BYTES = 16 << 10,
     TW_UNORDERED_STREAMS = 32,
+    TW_BOUNCE_BYTES = 4 << 20,
+    TW_POOL_OWN_BYTES = 16 << 20, // the part of the pool that is kept for the log and the parameters
 };
 
 struct tw_segment {
@@ -21,6 +23,9 @@ struct tw_segment {
     uint64_t size;
     bool imported;
 };
+
+// The part of the window for host memory whose address is our own choice.
+#define TW_HOST_RANGE_BYTES (TW_WINDOW_BYTES / 8)
 
 // A kernel compiled for one shape.
 typedef struct tw_variant {
@@ -70,6 +75,10 @@ typedef struct tw_queue {
     tw_batch batches[TW_BATCHES];
 } tw_queue;
 
+typedef struct tw_claim {
+    uint64_t start, end;
+} tw_claim;
+
 struct tw_context {
     tw_device_info info;
     const tw_backend *backend;
@@ -78,7 +87,8 @@ struct tw_context {
     tw_queue queue;
     tw_cache cache;
 
-    uint64_t lowest_address; // the one that the window's start stands for
+    uint64_t lowest_address;      // the one that the window's start stands for
+    uint64_t lowest_host_address; // for tw_claim_host_address
     uint64_t bias;
     bool bound;
 
@@ -86,6 +96,8 @@ struct tw_context {
     tw_list(tw_segment *) segments; // by address
     uint64_t allocated_bytes;
     tw_list(tw_memory) strays; // outside the window, and kept so that the driver cannot offer them again
+    tw_list(tw_claim) claims;  // addresses of our own choice, in order
+    tw_memory pool;            // all device memory, where there are no addresses
     LIST_HEAD(, tw_program) programs;
     tw_program *mover; // the kernels that copy and fill
 
@@ -94,6 +106,7 @@ struct tw_context {
     tw_memory log_headers; // for each slot, a copy of the header, where the host cannot see the log
     tw_memory read_pages;  // for tw_reader
     tw_memory parameters;  // where kernels cannot reach `staging`
+    tw_memory bounce;      // for copies to foreign memory
     tw_memory scratch;
     bool has_heap;
 };
@@ -135,6 +148,15 @@ void tw_memory_release(tw_context *context, tw_memory *memory);
 bool tw_scratch_reserve(tw_context *context, uint64_t size, tw_error *error);
 // Where a pointer leads. Gives the bytes from there to the end of its segment, or 0 if it is in none.
 uint64_t tw_pointer_find(const tw_context *context, uint64_t pointer, tw_place *place);
+
+// pool.c
+
+// Finds room in the pool, which grows if it must. The bytes are not zeroed.
+bool tw_pool_allocate(tw_context *context, tw_memory *memory, tw_error *error);
+// Gives host memory an address in the window, for copies alone.
+bool tw_claim_host_address(tw_context *context, tw_memory *memory, tw_error *error);
+// Gives back the addresses that either of those chose.
+void tw_unclaim(tw_context *context, const tw_memory *memory);
 
 // queue.c
 

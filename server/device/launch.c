@@ -100,6 +100,8 @@ static void choose_piece(const tw_context *context, const tw_launch_needs *needs
     uint64_t groups = MAX_DISPATCH_THREADS / needs->group_threads;
     if (needs->scratch_bytes) {
         uint64_t budget = TW_MIN(TW_MAX(context->info.compute_units, 32), 256) * TW_MIB;
+        if (context->pool.size)
+            budget = TW_MIN(budget, context->info.largest_pool / 16);
         groups = TW_MIN(groups, TW_MAX(budget / needs->scratch_bytes, 1));
     }
     for (size_t axis = 0; axis < 3; axis++) {

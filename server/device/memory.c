@@ -29,23 +29,32 @@ static bool allocate_pages(tw_context *context, tw_memory *memory, tw_error *err
     return false;
 }
 
+static bool allocate_kind(tw_context *context, tw_memory_kind kind, tw_memory *memory, tw_error *error)
+{
+    const tw_backend *backend = context->backend;
+    const tw_caps *caps = &context->info.caps;
+    if (kind == TW_DEVICE_MEMORY && !tw_has(caps, TW_HAS_ADDRESSES))
+        return tw_pool_allocate(context, memory, error);
+    // A CPU driver takes small allocations from the heap, too far from the others for one window. Fresh
+    // pages also need no zeroing, and cost nothing until they are touched.
+    bool wants_pages = context->info.is_cpu || kind == TW_HOST_MEMORY;
+    if (wants_pages && (tw_has(caps, TW_HAS_HOST_IMPORT) || !backend->allocate_mapped))
+        return allocate_pages(context, memory, error);
+    if (kind == TW_DEVICE_MEMORY)
+        return backend->allocate(context->device, memory, error);
+    memory->is_readback = kind == TW_HOST_MEMORY;
+    return backend->allocate_mapped ? backend->allocate_mapped(context->device, memory, error)
+                                    : allocate_pages(context, memory, error);
+}
+
 bool tw_memory_allocate(tw_context *context, tw_memory_kind kind, uint64_t size, tw_memory *memory,
                         tw_error *error)
 {
-    const tw_backend *backend = context->backend;
-    bool (*allocate)(tw_device *, tw_memory *, tw_error *) = kind == TW_DEVICE_MEMORY ? backend->allocate
-                                                             : kind == TW_MAPPED_MEMORY
-                                                                 ? backend->allocate_mapped
-                                                                 : NULL;
-    // A CPU driver takes small allocations from the heap, too far from the others for one window. Fresh
-    // pages also need no zeroing, and cost nothing until they are touched.
-    if (context->info.is_cpu)
-        allocate = NULL;
     tw_memory fresh = {.size = tw_align_up(size, TW_PAGE_BYTES)};
-    if (!(allocate ? allocate(context->device, &fresh, error) : allocate_pages(context, &fresh, error)))
+    if (!allocate_kind(context, kind, &fresh, error))
         return false;
     *memory = fresh;
-    if (allocate)
+    if (!memory->owns_pages)
         tw_fill_bytes(context, 0, TW_AFTER, (tw_place){memory, 0}, memory->size, 0);
     return true;
 }
@@ -55,7 +64,10 @@ void tw_memory_release(tw_context *context, tw_memory *memory)
     if (!memory->size)
         return;
     tw_queue_finish(context);
-    context->backend->release(context->device, memory);
+    if (memory->is_claimed)
+        tw_unclaim(context, memory);
+    if (!memory->pool && !memory->is_foreign)
+        context->backend->release(context->device, memory);
     if (memory->owns_pages)
         munmap(memory->host, memory->size);
     *memory = (tw_memory){0};
@@ -164,10 +176,14 @@ static bool allocate_aligned(tw_context *context, tw_segment *segment, tw_error 
 
 static bool import_aligned(tw_context *context, tw_segment *segment, void *pages, tw_error *error)
 {
-    tw_memory memory = {.size = segment->size, .host = pages};
-    if (!context->backend->import(context->device, &memory, error))
+    const tw_caps *caps = &context->info.caps;
+    tw_memory memory = {
+        .size = segment->size, .host = pages, .is_foreign = !tw_has(caps, TW_HAS_HOST_IMPORT)};
+    if (!memory.is_foreign && !context->backend->import(context->device, &memory, error))
         return false;
     segment->memory = memory;
+    if (memory.is_foreign || !tw_has(caps, TW_HAS_ADDRESSES))
+        return tw_claim_host_address(context, &segment->memory, error);
     return memory.address % TW_PAGE_BYTES == 0 ||
            tw_fail(error, TW_NOT_SUPPORTED, "the driver gave imported pages an unaligned address");
 }

@@ -11,6 +11,8 @@
 static const char *read_page(tw_reader *reader, tw_place place)
 {
     tw_context *context = reader->context;
+    if (place.memory->is_foreign)
+        return place.memory->host + place.offset;
     for (size_t i = 0; i < TW_READ_PAGES; i++)
         if (reader->pages[i].memory == place.memory && reader->pages[i].offset == place.offset)
             return context->read_pages.host + i * TW_READ_PAGE_BYTES;

@@ -79,6 +79,22 @@ static void self_test(tw_device_info *device, tw_cache *cache)
     memcpy(device->refusal, result.refusal, sizeof device->refusal);
 }
 
+static void fit_memory_to_features(tw_device_info *device)
+{
+    bool has_addresses = tw_has(&device->caps, TW_HAS_ADDRESSES);
+    device->maps_host_memory &= has_addresses && tw_has(&device->caps, TW_HAS_HOST_IMPORT);
+    // While the pool grows, the old buffer and the new one are both there.
+    uint64_t largest =
+        TW_MIN(TW_MIN(device->largest_pool, device->memory_bytes / 2), 2 * TW_HOST_RANGE_BYTES);
+    device->largest_pool = largest & ~(TW_MIB - 1);
+    if (has_addresses)
+        return;
+    if (device->largest_pool < 2 * (uint64_t)TW_POOL_OWN_BYTES && !device->refusal[0])
+        (void)snprintf(device->refusal, sizeof device->refusal, "it has no room for a buffer of 32 MiB");
+    device->memory_bytes = device->largest_allocation =
+        device->largest_pool - TW_MIN(device->largest_pool, TW_POOL_OWN_BYTES);
+}
+
 static void clear_unwanted(tw_device_info *device)
 {
     const char *names = tw_environment("TELEWARP_WITHOUT");
@@ -106,6 +122,7 @@ size_t tw_devices_probe(tw_backend_kind backend, const char *state_dir,
     size_t count = tw_backend_of(backend)->list(devices);
     for (tw_device_info *device = devices; device < devices + count; device++) {
         clear_unwanted(device);
+        fit_memory_to_features(device);
         if (!device->refusal[0])
             self_test(device, &cache);
         // The self-test may have added some of them.

@@ -48,7 +48,7 @@ static double angle(const test_case *t)
     return ((double)t->index - 2047.5) * (3.0 / 2048);
 }
 
-#define WITHOUT(feature) (1U << TW_HAS_##feature)
+#define WITHOUT(feature) ((uint64_t)1 << TW_HAS_##feature)
 
 // X(what, stage, features to give up in turn, PTX that leaves %f or %d, right answer, tolerance).
 // A wrong answer is blamed only if all of the earlier stages are right, since it may rest on them.
@@ -113,7 +113,7 @@ static double angle(const test_case *t)
 typedef struct check {
     const char *what;
     unsigned stage;
-    uint32_t features;
+    uint64_t features;
     const char *ptx;
     double tolerance; // relative to the answer; if negative, to the answer or 1, whichever is larger
 } check;
@@ -215,12 +215,12 @@ static void fill(test_case *cases)
 static bool give_up_features(tw_caps *caps, const test_case *cases, tw_error *error)
 {
     bool is_wrong[TW_COUNT(checks)] = {0};
-    const uint32_t before = caps->features;
+    const uint64_t before = caps->features;
     unsigned stage = UINT32_MAX;
     for (size_t i = 0; i < CASES; i++)
         mark_wrong(&cases[i], is_wrong);
     for (size_t i = 0; i < TW_COUNT(checks) && checks[i].stage <= stage; i++) {
-        const uint32_t left = checks[i].features & before;
+        const uint64_t left = checks[i].features & before;
         if (!is_wrong[i])
             continue;
         if (!left && stage == UINT32_MAX)
@@ -243,7 +243,7 @@ bool tw_self_test(tw_caps *caps, tw_probe_runner *run, void *user, tw_error *err
 #undef X
     tw_caps_set(caps, TW_HAS_CONTRACT32, caps->language == TW_SPIRV);
     bool is_usable = true;
-    for (uint32_t before = ~caps->features; is_usable && before != caps->features;) {
+    for (uint64_t before = ~caps->features; is_usable && before != caps->features;) {
         before = caps->features;
         fill(cases);
         is_usable = run(user, caps, ptx, THREADS, cases, CASES * sizeof *cases, error) &&

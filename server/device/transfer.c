@@ -1,5 +1,6 @@
 // Copies, fills and writes of any shape and alignment, in terms of the back ends' plain commands.
 #include <inttypes.h>
+#include <string.h>
 
 #include "server/device/internal.h"
 
@@ -30,10 +31,27 @@ static bool find_rows(const tw_context *context, const char *what, uint64_t poin
     return true;
 }
 
+// Nothing that is recorded touches foreign memory: a copy to it waits for the device, and a copy from it
+// takes the bytes at once.
+static void copy_to_foreign(tw_context *context, char *to, tw_place from, uint64_t size)
+{
+    for (uint64_t done = 0; done < size && tw_queue_step(context, 0, TW_AFTER, 0); done += TW_BOUNCE_BYTES) {
+        uint64_t piece = TW_MIN(size - done, TW_BOUNCE_BYTES);
+        context->backend->copy(context->device, (tw_place){&context->bounce, 0}, tw_place_add(from, done),
+                               piece);
+        tw_queue_finish(context);
+        memcpy(to + done, context->bounce.host, piece);
+    }
+}
+
 static void copy_apart(tw_context *context, uint32_t stream, tw_order order, tw_place to, tw_place from,
                        uint64_t size)
 {
-    if (tw_queue_step(context, stream, order, 0))
+    if (from.memory->is_foreign)
+        tw_write_bytes(context, stream, to, from.memory->host + from.offset, size);
+    else if (to.memory->is_foreign)
+        copy_to_foreign(context, to.memory->host + to.offset, from, size);
+    else if (tw_queue_step(context, stream, order, 0))
         context->backend->copy(context->device, to, from, size);
 }
 
@@ -43,9 +61,11 @@ static void write_piece(tw_context *context, uint32_t stream, tw_order order, tw
 {
     const tw_backend *backend = context->backend;
     bool in_command = backend->update && size <= TW_PAGE_BYTES && (to.offset | size) % 4 == 0;
-    if (!size || !tw_queue_step(context, stream, order, in_command ? 0 : size))
+    if (!size || !tw_queue_step(context, stream, order, in_command || to.memory->is_foreign ? 0 : size))
         return;
-    if (in_command)
+    if (to.memory->is_foreign)
+        memcpy(to.memory->host + to.offset, bytes, size);
+    else if (in_command)
         backend->update(context->device, to, bytes, (uint32_t)size);
     else
         backend->copy(context->device, to, tw_queue_stage(context, bytes, size), size);

@@ -13,6 +13,17 @@ foreach(backend vulkan opencl)
     LABELS ${backend} TIMEOUT 600)
 endforeach()
 
+# The same on a device that lacks the features that follow.
+function(narrow_device_test name backend features)
+  add_test(NAME device.${name}.${backend} COMMAND test_device ${backend})
+  set_tests_properties(device.${name}.${backend} PROPERTIES
+    ENVIRONMENT "TELEWARP_WITHOUT=${features};TELEWARP_VALIDATE=1;XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/state"
+    LABELS ${backend} TIMEOUT 600)
+endfunction()
+narrow_device_test(no-addresses vulkan addresses,memory-model,vulkan1.2)
+narrow_device_test(no-addresses opencl addresses)
+narrow_device_test(no-import vulkan host-import,vulkan1.2)
+
 # libFuzzer comes with clang. Other compilers only check that the target still compiles.
 add_library(fuzz_format_target OBJECT fuzz_format.c)
 if(CMAKE_C_COMPILER_ID STREQUAL Clang)

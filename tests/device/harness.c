@@ -5,6 +5,7 @@
 #include "tests/device/harness.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -172,8 +173,9 @@ int main(int argc, char **argv)
     }
     printf("On %s, %s\n", device.name, device.driver);
     int failures = 0;
+    // The tests of probing set that variable themselves.
     if (argc == 2)
-        failures = test_probing() + test_pipelines();
+        failures = getenv("TELEWARP_WITHOUT") ? test_pipelines() : test_probing() + test_pipelines();
     else if (vulkan)
         device.is_cpu = false;
     else

@@ -59,8 +59,9 @@ static void the_largest_allocations_work_to_their_ends(void **state)
 {
     (void)state;
     uint64_t size = TW_MIN(device.largest_allocation, 5 * TW_GIB);
-    if (strstr(device.driver, "llvmpipe") && !device.is_cpu)
-        size = 64 * TW_MIB; // the host would have to zero it all
+    // The host would have to zero it all.
+    if ((strstr(device.driver, "llvmpipe") && !device.is_cpu) || (device.is_cpu && !device.maps_host_memory))
+        size = 64 * TW_MIB;
     uint64_t pointer = allocate(size);
     fill_words(pointer + size - 8192, 2048, 0x01020304);
     copy_bytes(0, pointer, pointer + size - 8196, 8196);
@@ -87,6 +88,45 @@ static void allocations_stay_within_the_device(void **state)
     allocate(3 * TW_MIB);
 }
 
+static const char follow_ptx[] = PTX ".visible .entry k(.param .u64 link) {\n"
+                                     ".reg .b64 %p, %q; ld.param.u64 %p, [link]; ld.global.u64 %q, [%p];\n"
+                                     "st.global.u64 [%q], %p; ret; }\n";
+
+// Each allocation gets a pointer to the one before, which a kernel follows once the pool has moved.
+static void the_pool_grows_under_live_pointers_and_fills_its_gaps(void **state)
+{
+    (void)state;
+    if (tw_has(&device.caps, TW_HAS_ADDRESSES))
+        skip();
+    enum {
+        COUNT = 4,
+        SIZE = 20 << 20
+    };
+    tw_device_info small = device;
+    small.largest_pool = COUNT * SIZE + TW_POOL_OWN_BYTES;
+    reopen(&small, 0);
+    tw_launch launch = launch_of(load(follow_ptx));
+    tw_segment *segments[COUNT];
+    uint64_t starts[COUNT], first_size = context->pool.size;
+    for (size_t i = 0; i < COUNT; i++) {
+        assert_ok(segments[i] = tw_context_allocate(context, SIZE, &error));
+        starts[i] = tw_segment_pointer(context, segments[i]);
+        if (!i)
+            continue;
+        assert_ok(tw_context_write(context, 0, starts[i], &(uint64_t){starts[i - 1] + SIZE - 8}, 8, &error));
+        with_parameters(launch, starts[i]);
+        assert_ok(tw_context_launch(context, 0, &launch, &error));
+    }
+    assert_true(context->pool.size > 2 * first_size);
+    for (size_t i = 1; i < COUNT; i++)
+        assert_memory_equal(download(starts[i - 1] + SIZE - 8, 8), &starts[i], 8);
+
+    tw_context_release(context, segments[1]);
+    assert_refused(tw_context_allocate(context, SIZE + 1, &error), TW_OUT_OF_MEMORY, "no such gap");
+    assert_int_equal(allocate(SIZE), starts[1]);
+    assert_int_equal(*(uint64_t *)download(starts[1] + SIZE - 8, 8), 0);
+}
+
 static void imports_are_whole_pages(void **state)
 {
     (void)state;
@@ -103,7 +143,8 @@ static void imports_are_whole_pages(void **state)
 static void imports_must_be_in_the_window_and_apart(void **state)
 {
     (void)state;
-    if (device.backend != TW_OPENCL && !device.is_cpu)
+    if ((device.backend != TW_OPENCL && !device.is_cpu) || !tw_has(&device.caps, TW_HAS_ADDRESSES) ||
+        !tw_has(&device.caps, TW_HAS_HOST_IMPORT))
         skip();
     size_t page = (size_t)getpagesize();
     host_memory host = import_pages(2 * page);
@@ -129,7 +170,7 @@ static bool allocate_far_at_first(tw_device *opened, tw_memory *memory, tw_error
 static void far_addresses_are_passed_over_up_to_a_limit(void **state)
 {
     (void)state;
-    if (device.backend != TW_VULKAN || device.is_cpu)
+    if (device.backend != TW_VULKAN || device.is_cpu || !tw_has(&device.caps, TW_HAS_ADDRESSES))
         skip();
     static tw_backend wayward;
     wayward = tw_vulkan_backend;
@@ -214,6 +255,7 @@ int test_memory(void)
         device_test(pointers_find_their_segments_until_released),
         device_test(the_largest_allocations_work_to_their_ends),
         device_test(allocations_stay_within_the_device),
+        device_test(the_pool_grows_under_live_pointers_and_fills_its_gaps),
         device_test(imports_are_whole_pages),
         device_test(imports_must_be_in_the_window_and_apart),
         device_test(far_addresses_are_passed_over_up_to_a_limit),

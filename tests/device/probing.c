@@ -75,6 +75,16 @@ static void limits_can_be_lowered_but_not_raised(void **state)
     assert_refused(tw_caps_clear(&caps, "f64=1", &error), TW_INVALID_VALUE, "no limit 'f64'");
 }
 
+static void a_device_without_addresses_reports_its_pool(void **state)
+{
+    (void)state;
+    tw_device_info pooled = probe_without("addresses");
+    assert_string_equal(pooled.refusal, "");
+    assert_false(pooled.maps_host_memory);
+    assert_int_equal(pooled.memory_bytes, device.largest_pool - 16 * TW_MIB);
+    assert_int_equal(pooled.largest_allocation, pooled.memory_bytes);
+}
+
 static void a_device_that_is_gone_cannot_be_opened(void **state)
 {
     (void)state;
@@ -90,6 +100,7 @@ int test_probing(void)
         device_test(the_self_test_runs_once_for_each_set_of_features),
         device_test(an_unknown_feature_refuses_the_device),
         device_test(limits_can_be_lowered_but_not_raised),
+        device_test(a_device_without_addresses_reports_its_pool),
         device_test(a_device_that_is_gone_cannot_be_opened),
     };
     return cmocka_run_group_tests(probing, NULL, NULL);

@@ -127,6 +127,7 @@ static void print_operand(printer *p, const tw_value *value)
 static void print_pointer(printer *p, const tw_value *value, bool is_signed)
 {
     const tw_access access = value->access;
+    const bool is_offset = access.space == TW_DEVICE && !tw_has(&p->ir->caps, TW_HAS_ADDRESSES);
     if (access.space == TW_LOCAL) {
         tw_text_puts(p->text, "(frame + (int)");
     } else {
@@ -136,10 +137,12 @@ static void print_pointer(printer *p, const tw_value *value, bool is_signed)
             tw_text_puts(p->text, (is_signed ? signed_types : types)[value->type]);
         else
             tw_text_printf(p->text, "bytes%u", access.bytes);
-        tw_text_puts(p->text, access.space == TW_SHARED ? " *)shared + (int)" : " *)");
+        tw_text_puts(p->text, access.space == TW_SHARED ? " *)shared + (int)"
+                              : is_offset               ? " *)(pool + "
+                                                        : " *)");
     }
     print_operand(p, value->arg[0]);
-    tw_text_puts(p->text, ")");
+    tw_text_puts(p->text, is_offset ? "))" : ")");
 }
 
 static void print_pattern(printer *p, const tw_value *value, const char *pattern)
@@ -259,7 +262,8 @@ static void print_heading(const tw_ir *ir, tw_text *code)
     tw_text_printf(code, "typedef struct { uint words[%u]; } argument_words;\n\n",
                    ir->needs.argument_bytes / 4);
     tw_text_printf(code, "__kernel __attribute__((reqd_work_group_size(%u, 1, 1)))\n", ir->threads);
-    tw_text_printf(code, "void " TW_ENTRY_NAME "(argument_words arguments)\n{\n");
+    tw_text_printf(code, "void " TW_ENTRY_NAME "(argument_words arguments%s)\n{\n",
+                   tw_has(&ir->caps, TW_HAS_ADDRESSES) ? "" : ", __global uchar *pool");
     tw_text_printf(code, "    __local uint4 shared[%u];\n", TW_MAX(ir->shared_bytes / 16, 1));
     tw_text_printf(code, "    uint frame[%u];\n", TW_MAX(ir->local_bytes / 4, 1));
 }

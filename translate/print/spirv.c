@@ -1,8 +1,9 @@
-// Prints SPIR-V 1.5 for Vulkan: the control flow, and the module around the function.
+// Prints SPIR-V 1.5 or 1.3 for Vulkan: the control flow, and the module around the function.
 #include "translate/print/spirv.h"
 
 enum {
-    VERSION = 0x10500
+    VERSION_1_3 = 0x10300,
+    VERSION_1_5 = 0x10500,
 };
 
 static bool print_nodes(tw_spirv *s, const tw_nodes *nodes, uint32_t loop_end);
@@ -91,14 +92,14 @@ static void print_float_modes(tw_spirv *s, uint32_t function)
         if (!s->types[type])
             continue;
         if (tw_has(caps, TW_HAS_KEEP_SPECIALS)) {
-            tw_spirv_require(s, SpvCapabilitySignedZeroInfNanPreserve, NULL);
+            tw_spirv_require_promoted(s, SpvCapabilitySignedZeroInfNanPreserve, "SPV_KHR_float_controls");
             EMIT(TW_HEADING, SpvOpExecutionMode, function, SpvExecutionModeSignedZeroInfNanPreserve,
                  tw_bits(type));
         }
         // NVIDIA cannot be asked to keep f32 subnormals, but does so when asked to keep those of f16.
         const bool has_own = tw_has(caps, type == TW_F32 ? TW_HAS_DENORM32 : TW_HAS_DENORM64);
         if (has_own || (type == TW_F32 && tw_has(caps, TW_HAS_DENORM16))) {
-            tw_spirv_require(s, SpvCapabilityDenormPreserve, NULL);
+            tw_spirv_require_promoted(s, SpvCapabilityDenormPreserve, "SPV_KHR_float_controls");
             EMIT(TW_HEADING, SpvOpExecutionMode, function, SpvExecutionModeDenormPreserve,
                  has_own ? tw_bits(type) : 16);
         }
@@ -113,7 +114,9 @@ static void print_heading(tw_spirv *s, uint32_t function)
     tw_spirv_add_string(s, &entry, TW_ENTRY_NAME);
     tw_each (i, s->interface)
         tw_push(s->ir->arena, entry, s->interface.at[i]);
-    EMIT(TW_HEADING, SpvOpMemoryModel, SpvAddressingModelPhysicalStorageBuffer64, SpvMemoryModelVulkan);
+    EMIT(TW_HEADING, SpvOpMemoryModel,
+         HAS(ADDRESSES) ? SpvAddressingModelPhysicalStorageBuffer64 : SpvAddressingModelLogical,
+         HAS(MEMORY_MODEL) ? SpvMemoryModelVulkan : SpvMemoryModelGLSL450);
     tw_spirv_emit(s, TW_HEADING, SpvOpEntryPoint, entry.at, entry.count);
     EMIT(TW_HEADING, SpvOpExecutionMode, function, SpvExecutionModeLocalSize, s->ir->threads, 1, 1);
     if (s->ir->needs.flags & TW_NEEDS_WARP32 && tw_has(&s->ir->caps, TW_HAS_RECONVERGENCE)) {
@@ -123,22 +126,32 @@ static void print_heading(tw_spirv *s, uint32_t function)
     print_float_modes(s, function);
 }
 
+static void require_basics(tw_spirv *s)
+{
+    tw_spirv_require(s, SpvCapabilityShader, NULL);
+    tw_spirv_require(s, SpvCapabilityInt64, NULL);
+    if (HAS(ADDRESSES))
+        tw_spirv_require_promoted(s, SpvCapabilityPhysicalStorageBufferAddresses,
+                                  "SPV_KHR_physical_storage_buffer");
+    if (HAS(MEMORY_MODEL)) {
+        tw_spirv_require_promoted(s, SpvCapabilityVulkanMemoryModel, "SPV_KHR_vulkan_memory_model");
+        tw_spirv_require(s, SpvCapabilityVulkanMemoryModelDeviceScope, NULL);
+    }
+}
+
 void tw_print_spirv(tw_ir *ir, const tw_nodes *nodes, tw_text *code)
 {
-    static const SpvCapability always[] = {
-        SpvCapabilityShader, SpvCapabilityInt64, SpvCapabilityPhysicalStorageBufferAddresses,
-        SpvCapabilityVulkanMemoryModel, SpvCapabilityVulkanMemoryModelDeviceScope};
     tw_spirv module = {.ir = ir,
                        .values = tw_new(ir->arena, uint32_t, ir->value_count),
                        .variables = tw_new(ir->arena, uint32_t, ir->variable_count)};
     tw_spirv *s = &module;
     tw_words name = {0};
-    for (size_t i = 0; i < TW_COUNT(always); i++)
-        tw_spirv_require(s, always[i], NULL);
+    require_basics(s);
     tw_spirv_add_string(s, &name, "GLSL.std.450");
     s->glsl = tw_spirv_result(s, TW_HEADING, SpvOpExtInstImport, 0, name.at, name.count);
     print_heading(s, print_function(s, nodes));
-    const uint32_t header[] = {SpvMagicNumber, VERSION, 0, s->last_id + 1, 0};
+    const uint32_t header[] = {SpvMagicNumber, HAS(VULKAN12) ? VERSION_1_5 : VERSION_1_3, 0, s->last_id + 1,
+                               0};
     tw_text_add(code, header, sizeof header);
     for (size_t i = 0; i < TW_SECTIONS; i++)
         if (s->sections[i].count)

@@ -47,6 +47,7 @@ typedef struct tw_spirv {
 #define TYPE(type) tw_spirv_type(s, type)
 #define WORD(number) UNIQUE(SpvOpConstant, TYPE(TW_I32), number)
 #define POINTER(storage, type) UNIQUE(SpvOpTypePointer, 0, storage, type)
+#define HAS(feature) tw_has(&s->ir->caps, TW_HAS_##feature)
 
 void tw_spirv_emit(tw_spirv *s, tw_section section, SpvOp opcode, const uint32_t *words, size_t count);
 uint32_t tw_spirv_result(tw_spirv *s, tw_section section, SpvOp opcode, uint32_t type, const uint32_t *words,
@@ -57,6 +58,8 @@ uint32_t *tw_spirv_memo(tw_spirv *s, const uint32_t *key, size_t count);
 void tw_spirv_add_string(tw_spirv *s, tw_words *words, const char *text);
 // `extension` may be NULL.
 void tw_spirv_require(tw_spirv *s, uint32_t capability, const char *extension);
+// For a capability that SPIR-V 1.5 has of its own, and 1.3 only with the extension.
+void tw_spirv_require_promoted(tw_spirv *s, uint32_t capability, const char *extension);
 void tw_spirv_extension(tw_spirv *s, const char *extension);
 uint32_t tw_spirv_type(tw_spirv *s, tw_type type);
 uint32_t tw_spirv_global(tw_spirv *s, SpvStorageClass storage, uint32_t type);

@@ -207,6 +207,10 @@ uint32_t tw_spirv_value(tw_spirv *s, const tw_value *value)
         return tw_spirv_result(s, TW_CODE, logical[value->op - TW_AND], type, operands, count);
     if (value->op == TW_FMA && value->type == TW_F32 && !tw_has(&s->ir->caps, TW_HAS_FMA32))
         return contracted_fma(s, value, operands);
+    // SPIR-V 1.3 chooses between vectors only by a vector.
+    if (value->op == TW_SELECT && value->type == TW_V4 && !HAS(VULKAN12))
+        operands[0] = COMPUTE(SpvOpCompositeConstruct, vector_of(s, TW_BOOL, 4), operands[0], operands[0],
+                              operands[0], operands[0]);
     if (opcodes[value->op])
         id = tw_spirv_result(s, TW_CODE, opcodes[value->op], type, operands, count);
     else if (functions[value->op])

@@ -72,6 +72,11 @@ void tw_spirv_require(tw_spirv *s, uint32_t capability, const char *extension)
         tw_spirv_extension(s, extension);
 }
 
+void tw_spirv_require_promoted(tw_spirv *s, uint32_t capability, const char *extension)
+{
+    tw_spirv_require(s, capability, HAS(VULKAN12) ? NULL : extension);
+}
+
 static uint32_t declare_type(tw_spirv *s, tw_type type)
 {
     if (type == TW_F64)
@@ -102,7 +107,8 @@ uint32_t tw_spirv_global(tw_spirv *s, SpvStorageClass storage, uint32_t type)
 {
     const uint32_t id =
         tw_spirv_result(s, TW_GLOBALS, SpvOpVariable, POINTER(storage, type), TW_WORDS(storage));
-    tw_push(s->ir->arena, s->interface, id);
+    if (HAS(VULKAN12) || storage == SpvStorageClassInput)
+        tw_push(s->ir->arena, s->interface, id);
     return id;
 }
 

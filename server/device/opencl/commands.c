@@ -1,4 +1,6 @@
 // Commands go straight into one in-order queue. A batch is those up to a marker.
+#include <string.h>
+
 #include "common/clock.h"
 #include "server/device/opencl/opencl.h"
 
@@ -25,12 +27,18 @@ void tw_cl_barrier(tw_device *device)
     (void)device;
 }
 
+static bool name_memory(tw_cl_device *cl, cl_kernel kernel)
+{
+    if (!cl->has_addresses)
+        return MUST(cl, clSetKernelArg, kernel, 1, sizeof(cl_mem), &cl->pool);
+    return MUST(cl, clSetKernelExecInfo, kernel, CL_KERNEL_EXEC_INFO_SVM_PTRS,
+                cl->allocations.count * sizeof(void *), cl->allocations.at);
+}
+
 void tw_cl_dispatch(tw_device *device, tw_pipeline *pipeline, const void *arguments, const uint32_t groups[3])
 {
     tw_cl_device *cl = tw_cl(device);
-    if (pipeline->allocations_version != cl->allocations_version &&
-        !MUST(cl, clSetKernelExecInfo, pipeline->kernel, CL_KERNEL_EXEC_INFO_SVM_PTRS,
-              cl->allocations.count * sizeof(void *), cl->allocations.at))
+    if (pipeline->allocations_version != cl->allocations_version && !name_memory(cl, pipeline->kernel))
         return;
     pipeline->allocations_version = cl->allocations_version;
     size_t group[3] = {pipeline->needs.group_threads, 1, 1};
@@ -67,18 +75,42 @@ static void order_host_copy(tw_cl_device *cl, tw_place to, tw_place from, uint64
     }
 }
 
+static void copy_with_buffers(tw_cl_device *cl, tw_place to, tw_place from, uint64_t size)
+{
+    const tw_memory *target = to.memory, *source = from.memory;
+    if (!target->host && !source->host)
+        MUST(cl, clEnqueueCopyBuffer, cl->queue, source->handle, target->handle, from.offset, to.offset, size,
+             0, NULL, NULL);
+    else if (!target->host)
+        MUST(cl, clEnqueueWriteBuffer, cl->queue, target->handle, CL_FALSE, to.offset, size,
+             source->host + from.offset, 0, NULL, NULL);
+    else if (!source->host)
+        MUST(cl, clEnqueueReadBuffer, cl->queue, source->handle, CL_FALSE, from.offset, size,
+             target->host + to.offset, 0, NULL, NULL);
+    else if (MUST(cl, clFinish, cl->queue))
+        memcpy(target->host + to.offset, source->host + from.offset, size);
+}
+
 void tw_cl_copy(tw_device *device, tw_place to, tw_place from, uint64_t size)
 {
     tw_cl_device *cl = tw_cl(device);
     if (cl->is_remote)
         order_host_copy(cl, to, from, size);
-    MUST(cl, clEnqueueSVMMemcpy, cl->queue, CL_FALSE, address_of(to), address_of(from), size, 0, NULL, NULL);
+    if (!cl->has_addresses)
+        copy_with_buffers(cl, tw_place_resolve(to), tw_place_resolve(from), size);
+    else
+        MUST(cl, clEnqueueSVMMemcpy, cl->queue, CL_FALSE, address_of(to), address_of(from), size, 0, NULL,
+             NULL);
 }
 
 void tw_cl_fill(tw_device *device, tw_place to, uint64_t size, uint32_t word)
 {
     tw_cl_device *cl = tw_cl(device);
-    MUST(cl, clEnqueueSVMMemFill, cl->queue, address_of(to), &word, sizeof word, size, 0, NULL, NULL);
+    if (!cl->has_addresses)
+        MUST(cl, clEnqueueFillBuffer, cl->queue, cl->pool, &word, sizeof word, tw_place_resolve(to).offset,
+             size, 0, NULL, NULL);
+    else
+        MUST(cl, clEnqueueSVMMemFill, cl->queue, address_of(to), &word, sizeof word, size, 0, NULL, NULL);
 }
 
 // NULL after a fault.

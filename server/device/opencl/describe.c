@@ -91,6 +91,10 @@ static void find_features(cl_device_id id, const char *extensions, tw_device_inf
     tw_caps_set(caps, TW_HAS_DENORM32, f32 & CL_FP_DENORM);
     tw_caps_set(caps, TW_HAS_DENORM64, f64);
     tw_caps_set(caps, TW_HAS_NESTED_BARRIERS, !tw_cl_is_pocl(info));
+    tw_caps_set(caps, TW_HAS_ADDRESSES,
+                number(id, CL_DEVICE_ADDRESS_BITS) == 64 &&
+                    number(id, CL_DEVICE_SVM_CAPABILITIES) & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER);
+    tw_caps_set(caps, TW_HAS_HOST_IMPORT, true);
 }
 
 // The first requirement that is not met, or NULL.
@@ -98,11 +102,9 @@ static const char *missing_requirement(cl_device_id id)
 {
     if (!number(id, CL_DEVICE_AVAILABLE) || !number(id, CL_DEVICE_COMPILER_AVAILABLE))
         return "a working compiler";
-    if (!(number(id, CL_DEVICE_SVM_CAPABILITIES) & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER))
-        return "shared virtual memory";
-    if (number(id, CL_DEVICE_ADDRESS_BITS) != 64 || !number(id, CL_DEVICE_ENDIAN_LITTLE))
-        return "64-bit little-endian addresses";
-    return number(id, CL_DEVICE_MAX_PARAMETER_SIZE) < 128 ? "room for 128 bytes of arguments" : NULL;
+    if (!number(id, CL_DEVICE_ENDIAN_LITTLE))
+        return "little-endian memory";
+    return number(id, CL_DEVICE_MAX_PARAMETER_SIZE) < 256 ? "room for 256 bytes of arguments" : NULL;
 }
 
 static void find_identity(tw_arena *arena, cl_device_id id, const char *extensions, tw_device_info *info)
@@ -124,7 +126,8 @@ void tw_cl_describe(cl_device_id id, uint32_t index, tw_device_info *info)
     const char *extensions = answer(&arena, id, CL_DEVICE_EXTENSIONS, 0);
     const size_t *group_sizes = answer(&arena, id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof *group_sizes);
     uint64_t group_threads = number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
-    uint64_t argument_bytes = number(id, CL_DEVICE_MAX_PARAMETER_SIZE);
+    // The pool may be an argument too.
+    uint64_t argument_bytes = number(id, CL_DEVICE_MAX_PARAMETER_SIZE) - sizeof(uint64_t);
     bool is_cpu = number(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU;
     *info = (tw_device_info){
         .backend = TW_OPENCL,
@@ -136,6 +139,7 @@ void tw_cl_describe(cl_device_id id, uint32_t index, tw_device_info *info)
         .memory_bytes = number(id, CL_DEVICE_GLOBAL_MEM_SIZE),
         .largest_allocation = number(id, is_cpu ? CL_DEVICE_GLOBAL_MEM_SIZE : CL_DEVICE_MAX_MEM_ALLOC_SIZE) &
                               ~(uint64_t)(TW_PAGE_BYTES - 1),
+        .largest_pool = number(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
         .caps = {.language = TW_OPENCL_C,
                  .shared_bytes = (uint32_t)number(id, CL_DEVICE_LOCAL_MEM_SIZE),
                  .group_threads =

@@ -33,9 +33,8 @@ static bool create_queue(tw_cl_device *cl, tw_error *error)
     cl->context = clCreateContext(NULL, 1, &cl->id, NULL, NULL, &result);
     if (!tw_cl_check(result, "clCreateContext", error))
         return false;
-    const cl_queue_properties timed[] = {CL_QUEUE_PROPERTIES, CL_QUEUE_PROFILING_ENABLE, 0};
-    cl->queue = clCreateCommandQueueWithProperties(cl->context, cl->id, timed, &result);
-    return tw_cl_check(result, "clCreateCommandQueueWithProperties", error);
+    cl->queue = clCreateCommandQueue(cl->context, cl->id, CL_QUEUE_PROFILING_ENABLE, &result);
+    return tw_cl_check(result, "clCreateCommandQueue", error);
 }
 
 static void close_device(tw_device *device)
@@ -64,13 +63,32 @@ static tw_device *open_device(const tw_device_info *info, tw_error *fault, tw_er
     // Asked for a binary, PoCL compiles the kernel a second time, for groups of any size. Its own cache has
     // the code for the real size.
     cl->saves_binaries = !tw_cl_is_pocl(info);
+    cl->has_addresses = tw_has(&info->caps, TW_HAS_ADDRESSES);
     cl->is_remote = !info->maps_host_memory;
     return &cl->base;
+}
+
+// A driver may put off finding the memory until a command uses it, when a failure would be a fault.
+static bool allocate_buffer(tw_cl_device *cl, tw_memory *memory, tw_error *error)
+{
+    cl_int result;
+    cl_mem buffer = clCreateBuffer(cl->context, CL_MEM_READ_WRITE, memory->size, NULL, &result);
+    if (!result) {
+        result = clEnqueueWriteBuffer(cl->queue, buffer, CL_TRUE, 0, 1, "", 0, NULL, NULL);
+        if (result)
+            clReleaseMemObject(buffer);
+    }
+    memory->handle = buffer;
+    return !result ||
+           tw_fail(error, TW_OUT_OF_MEMORY, "the device cannot allocate %" PRIu64 " bytes (OpenCL error %d)",
+                   memory->size, result);
 }
 
 static bool allocate(tw_device *device, tw_memory *memory, tw_error *error)
 {
     tw_cl_device *cl = tw_cl(device);
+    if (!cl->has_addresses)
+        return allocate_buffer(cl, memory, error);
     memory->handle = clSVMAlloc(cl->context, CL_MEM_READ_WRITE, memory->size, 0);
     if (!memory->handle)
         return tw_fail(error, TW_OUT_OF_MEMORY, "the device cannot allocate %" PRIu64 " bytes", memory->size);
@@ -98,11 +116,21 @@ static void release(tw_device *device, tw_memory *memory)
         free(memory->handle);
         return;
     }
+    if (!cl->has_addresses) {
+        clReleaseMemObject(memory->handle);
+        return;
+    }
     tw_each (i, cl->allocations)
         if (cl->allocations.at[i] == memory->handle)
             cl->allocations.at[i] = cl->allocations.at[--cl->allocations.count];
     cl->allocations_version++;
     clSVMFree(cl->context, memory->handle);
+}
+
+static void use_pool(tw_device *device, const tw_memory *pool)
+{
+    tw_cl(device)->pool = pool->handle;
+    tw_cl(device)->allocations_version++;
 }
 
 const tw_backend tw_opencl_backend = {
@@ -112,6 +140,7 @@ const tw_backend tw_opencl_backend = {
     .allocate = allocate,
     .import = import,
     .release = release,
+    .use_pool = use_pool,
     .build = tw_cl_build,
     .destroy = tw_cl_destroy,
     .barrier = tw_cl_barrier,

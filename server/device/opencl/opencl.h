@@ -3,6 +3,7 @@
 #define TW_SERVER_DEVICE_OPENCL_OPENCL_H
 
 #define CL_TARGET_OPENCL_VERSION 300
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/opencl.h>
 
 #include "common/arena.h"
@@ -15,6 +16,8 @@ typedef struct tw_cl_device {
     cl_command_queue queue;
     const char *build_options;
     bool saves_binaries;
+    bool has_addresses; // so device memory is shared virtual memory, not a cl_mem
+    cl_mem pool;
     bool is_remote; // does not share the host's memory
 
     // A kernel must be told of the allocations that it reaches through addresses in its argument.

@@ -38,14 +38,14 @@ static bool has_warps(const tw_vk_facts *facts)
                                         VK_SUBGROUP_FEATURE_VOTE_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
     bool always =
         facts->subgroup.minSubgroupSize == TW_WARP_LANES && facts->subgroup.maxSubgroupSize == TW_WARP_LANES;
-    return (facts->properties11.subgroupSupportedOperations & operations) == operations &&
+    return (facts->subgroup_operations.supportedOperations & operations) == operations &&
            (always || tw_vk_can_require_warps(facts));
 }
 
 static void find_features(const tw_vk_facts *facts, tw_caps *caps)
 {
-    const VkPhysicalDeviceVulkan12Features *features = &facts->features12;
-    const VkPhysicalDeviceVulkan12Properties *properties = &facts->properties12;
+    const VkPhysicalDeviceShaderFloat16Int8Features *features = &facts->small_types;
+    const VkPhysicalDeviceFloatControlsProperties *properties = &facts->floats;
     uint32_t id = facts->properties.properties.deviceID;
     bool f64 = facts->features.features.shaderFloat64;
     bool small_integers = features->shaderInt8 && facts->features.features.shaderInt16;
@@ -53,16 +53,16 @@ static void find_features(const tw_vk_facts *facts, tw_caps *caps)
     const bool present[TW_FEATURE_COUNT] = {
         [TW_HAS_WARP32] = has_warps(facts),
         [TW_HAS_RECONVERGENCE] = facts->reconvergence.present,
-        [TW_HAS_INDEPENDENT_LANES] = properties->driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY &&
+        [TW_HAS_INDEPENDENT_LANES] = facts->driver.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY &&
                                      id >= FIRST_VOLTA_ID && id <= UINT16_MAX,
         [TW_HAS_SHARED_VIEWS] = small_integers && facts->shared_layout.workgroupMemoryExplicitLayout &&
                                 facts->shared_layout.workgroupMemoryExplicitLayout8BitAccess &&
                                 facts->shared_layout.workgroupMemoryExplicitLayout16BitAccess,
-        [TW_HAS_SMALL_ACCESS] =
-            small_integers && features->storageBuffer8BitAccess && facts->features11.storageBuffer16BitAccess,
+        [TW_HAS_SMALL_ACCESS] = small_integers && facts->storage8.storageBuffer8BitAccess &&
+                                facts->storage16.storageBuffer16BitAccess,
         [TW_HAS_F64] = f64,
-        [TW_HAS_ATOMIC64] = features->shaderBufferInt64Atomics,
-        [TW_HAS_SHARED_ATOMIC64] = features->shaderSharedInt64Atomics,
+        [TW_HAS_ATOMIC64] = facts->atomic64.shaderBufferInt64Atomics,
+        [TW_HAS_SHARED_ATOMIC64] = facts->atomic64.shaderSharedInt64Atomics,
         [TW_HAS_ATOMIC_ADD_F32] = facts->atomic_float.shaderBufferFloat32AtomicAdd,
         [TW_HAS_SHARED_ATOMIC_ADD_F32] = facts->atomic_float.shaderSharedFloat32AtomicAdd,
         [TW_HAS_ATOMIC_ADD_F64] = f64 && facts->atomic_float.shaderBufferFloat64AtomicAdd,
@@ -78,30 +78,28 @@ static void find_features(const tw_vk_facts *facts, tw_caps *caps)
                             has_warps(facts) && tw_vk_can_require_warps(facts) &&
                             facts->subgroup_features.computeFullSubgroups,
         [TW_HAS_CLOCK] = facts->clock.shaderDeviceClock,
+        [TW_HAS_ADDRESSES] = facts->addresses.bufferDeviceAddress,
+        [TW_HAS_HOST_IMPORT] = facts->has[TW_VK_HOST_MEMORY] &&
+                               facts->host_memory.minImportedHostPointerAlignment <= (uint64_t)getpagesize(),
+        [TW_HAS_MEMORY_MODEL] =
+            facts->memory_model.vulkanMemoryModel && facts->memory_model.vulkanMemoryModelDeviceScope,
+        [TW_HAS_VULKAN12] = facts->is_1_2,
     };
     for (tw_feature feature = 0; feature < TW_FEATURE_COUNT; feature++)
         tw_caps_set(caps, feature, present[feature]);
+    tw_caps_settle(caps);
 }
 
 // The first requirement that is not met, or NULL.
 static const char *missing_requirement(const tw_vk_facts *facts)
 {
-    const VkPhysicalDeviceVulkan12Features *features = &facts->features12;
     const struct {
         bool met;
         const char *name;
     } requirements[] = {
-        {facts->properties.properties.apiVersion >= VK_API_VERSION_1_2, "Vulkan 1.2"},
+        {facts->properties.properties.apiVersion >= VK_API_VERSION_1_1, "Vulkan 1.1"},
         {facts->family.queueCount, "a compute queue with timestamps"},
         {facts->features.features.shaderInt64, "shaderInt64"},
-        {features->bufferDeviceAddress, "bufferDeviceAddress"},
-        {features->vulkanMemoryModel, "vulkanMemoryModel"},
-        {features->vulkanMemoryModelDeviceScope, "vulkanMemoryModelDeviceScope"},
-        {features->timelineSemaphore, "timelineSemaphore"},
-        {features->hostQueryReset, "hostQueryReset"},
-        {facts->has[TW_VK_HOST_MEMORY], "VK_EXT_external_memory_host"},
-        {facts->host_memory.minImportedHostPointerAlignment <= (uint64_t)getpagesize(),
-         "imports of single pages"},
     };
     for (size_t i = 0; i < TW_COUNT(requirements); i++)
         if (!requirements[i].met)
@@ -135,7 +133,10 @@ static void find_memory(const tw_vk_facts *facts, tw_device_info *info)
     for (uint32_t i = 0; i < facts->memory.memoryHeapCount; i++)
         if (facts->memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
             info->memory_bytes = TW_MAX(info->memory_bytes, facts->memory.memoryHeaps[i].size);
-    uint64_t largest = facts->properties11.maxMemoryAllocationSize;
+    uint64_t largest = facts->maintenance3.maxMemoryAllocationSize;
+    // SPIR-V's indices are signed.
+    uint64_t indexable = TW_MIN(facts->properties.properties.limits.maxStorageBufferRange, 2 * TW_GIB);
+    info->largest_pool = TW_MIN(largest, indexable);
     if (!info->is_cpu && facts->features.features.sparseBinding &&
         facts->family.queueFlags & VK_QUEUE_SPARSE_BINDING_BIT)
         largest = TW_MAX(largest, facts->properties.properties.limits.sparseAddressSpaceSize);
@@ -165,9 +166,12 @@ void tw_vk_describe(const tw_vk_facts *facts, tw_device_info *info)
                  .argument_bytes = TW_MIN(properties->limits.maxPushConstantsSize, TW_MAX_ARGUMENT_BYTES)},
     };
     (void)snprintf(info->name, sizeof info->name, "%s", properties->deviceName);
-    (void)snprintf(info->driver, sizeof info->driver, "%.60s %.190s", facts->properties12.driverName,
-                   facts->properties12.driverInfo);
-    memcpy(info->uuid, facts->properties11.deviceUUID, sizeof info->uuid);
+    if (facts->has[TW_VK_DRIVER])
+        (void)snprintf(info->driver, sizeof info->driver, "%.60s %.190s", facts->driver.driverName,
+                       facts->driver.driverInfo);
+    else
+        (void)snprintf(info->driver, sizeof info->driver, "version %#x", properties->driverVersion);
+    memcpy(info->uuid, facts->ids.deviceUUID, sizeof info->uuid);
     find_memory(facts, info);
     find_features(facts, &info->caps);
     const char *missing = missing_requirement(facts);

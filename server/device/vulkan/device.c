@@ -17,7 +17,7 @@ static size_t list_devices(tw_device_info devices[TW_MAX_DEVICES])
     // This one stays, and with it the drivers: NVIDIA's fails to load after some 25 rounds of unloading.
     static tw_vk_instance instance;
     tw_error no_driver;
-    if (!instance.handle && !tw_vk_instance_open(&instance, NULL, &no_driver))
+    if (!instance.handle && !tw_vk_instance_open(&instance, NULL, NULL, &no_driver))
         return 0;
     VkPhysicalDevice physical[TW_MAX_DEVICES];
     tw_vk_facts facts;
@@ -47,13 +47,7 @@ static bool create_objects(tw_vk_device *vk, const tw_caps *caps, tw_error *erro
         return false;
     vk->handle = handle;
     vkGetDeviceQueue(vk->handle, vk->facts.family_index, 0, &vk->queue);
-    VkPipelineLayoutCreateInfo layout = {
-        .sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
-        .pushConstantRangeCount = 1,
-        .pPushConstantRanges = &(VkPushConstantRange){VK_SHADER_STAGE_COMPUTE_BIT, 0, caps->argument_bytes},
-    };
-    return TW_VK_CALL(error, vkCreatePipelineLayout, vk->handle, &layout, NULL, &vk->layout) &&
-           tw_vk_commands_open(vk, error);
+    return tw_vk_layout_open(vk, caps, error) && tw_vk_commands_open(vk, error);
 }
 
 static void close_device(tw_device *device)
@@ -61,7 +55,7 @@ static void close_device(tw_device *device)
     tw_vk_device *vk = tw_vk(device);
     if (vk->handle) {
         tw_vk_commands_close(vk);
-        vkDestroyPipelineLayout(vk->handle, vk->layout, NULL);
+        tw_vk_layout_close(vk);
         vkDestroyDevice(vk->handle, NULL);
     }
     tw_vk_instance_close(&vk->instance);
@@ -74,7 +68,7 @@ static tw_device *open_device(const tw_device_info *info, tw_error *fault, tw_er
     if (!vk)
         return NULL;
     vk->base.fault = fault;
-    if (!tw_vk_instance_open(&vk->instance, &vk->base, error) || !find_device(vk, info, error) ||
+    if (!tw_vk_instance_open(&vk->instance, &vk->base, &info->caps, error) || !find_device(vk, info, error) ||
         !create_objects(vk, &info->caps, error)) {
         close_device(&vk->base);
         return NULL;
@@ -94,6 +88,7 @@ const tw_backend tw_vulkan_backend = {
     .allocate_mapped = tw_vk_allocate_mapped,
     .import = tw_vk_import,
     .release = tw_vk_release,
+    .use_pool = tw_vk_use_pool,
     .build = tw_vk_build,
     .destroy = tw_vk_destroy,
     .barrier = tw_vk_barrier,

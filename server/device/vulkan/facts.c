@@ -19,6 +19,15 @@ static const struct extension {
     const char *name;
     structure features, properties;
 } extensions[TW_VK_EXTENSION_COUNT] = {
+    [TW_VK_STORAGE8] = {"VK_KHR_8bit_storage", AT(storage8, 8BIT_STORAGE_FEATURES), {0}},
+    [TW_VK_SMALL_TYPES] = {"VK_KHR_shader_float16_int8", AT(small_types, SHADER_FLOAT16_INT8_FEATURES), {0}},
+    [TW_VK_ATOMIC64] = {"VK_KHR_shader_atomic_int64", AT(atomic64, SHADER_ATOMIC_INT64_FEATURES), {0}},
+    [TW_VK_FLOAT_CONTROLS] = {"VK_KHR_shader_float_controls", {0}, AT(floats, FLOAT_CONTROLS_PROPERTIES)},
+    [TW_VK_DRIVER] = {"VK_KHR_driver_properties", {0}, AT(driver, DRIVER_PROPERTIES)},
+    [TW_VK_ADDRESSES] = {"VK_KHR_buffer_device_address", AT(addresses, BUFFER_DEVICE_ADDRESS_FEATURES), {0}},
+    [TW_VK_MEMORY_MODEL] = {"VK_KHR_vulkan_memory_model",
+                            AT(memory_model, VULKAN_MEMORY_MODEL_FEATURES),
+                            {0}},
     [TW_VK_HOST_MEMORY] = {"VK_EXT_external_memory_host",
                            {0},
                            AT(host_memory, EXTERNAL_MEMORY_HOST_PROPERTIES_EXT)},
@@ -56,8 +65,12 @@ static void chain_features(tw_vk_facts *facts)
 {
     facts->features.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2;
     facts->features.pNext = NULL;
-    add_to_chain(facts, (structure)AT(features11, VULKAN_1_1_FEATURES), &facts->features.pNext);
-    add_to_chain(facts, (structure)AT(features12, VULKAN_1_2_FEATURES), &facts->features.pNext);
+    add_to_chain(facts, (structure)AT(storage16, 16BIT_STORAGE_FEATURES), &facts->features.pNext);
+    // Every driver of Vulkan 1.2 has these two.
+    if (facts->is_1_2) {
+        add_to_chain(facts, (structure)AT(timeline, TIMELINE_SEMAPHORE_FEATURES), &facts->features.pNext);
+        add_to_chain(facts, (structure)AT(query_reset, HOST_QUERY_RESET_FEATURES), &facts->features.pNext);
+    }
     for (size_t i = 0; i < TW_VK_EXTENSION_COUNT; i++)
         if (facts->has[i])
             add_to_chain(facts, extensions[i].features, &facts->features.pNext);
@@ -66,11 +79,17 @@ static void chain_features(tw_vk_facts *facts)
 static void chain_properties(tw_vk_facts *facts)
 {
     facts->properties.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2;
-    add_to_chain(facts, (structure)AT(properties11, VULKAN_1_1_PROPERTIES), &facts->properties.pNext);
-    add_to_chain(facts, (structure)AT(properties12, VULKAN_1_2_PROPERTIES), &facts->properties.pNext);
+    add_to_chain(facts, (structure)AT(ids, ID_PROPERTIES), &facts->properties.pNext);
+    add_to_chain(facts, (structure)AT(subgroup_operations, SUBGROUP_PROPERTIES), &facts->properties.pNext);
+    add_to_chain(facts, (structure)AT(maintenance3, MAINTENANCE_3_PROPERTIES), &facts->properties.pNext);
     for (size_t i = 0; i < TW_VK_EXTENSION_COUNT; i++)
         if (facts->has[i])
             add_to_chain(facts, extensions[i].properties, &facts->properties.pNext);
+}
+
+static bool is_core(const tw_vk_facts *facts, size_t extension)
+{
+    return facts->is_1_2 && extension <= TW_VK_LAST_PROMOTED;
 }
 
 static void find_extensions(tw_vk_facts *facts)
@@ -80,9 +99,11 @@ static void find_extensions(tw_vk_facts *facts)
     vkEnumerateDeviceExtensionProperties(facts->physical, NULL, &count, NULL);
     VkExtensionProperties *present = tw_new(&arena, VkExtensionProperties, count);
     vkEnumerateDeviceExtensionProperties(facts->physical, NULL, &count, present);
-    for (size_t i = 0; i < TW_VK_EXTENSION_COUNT; i++)
+    for (size_t i = 0; i < TW_VK_EXTENSION_COUNT; i++) {
+        facts->has[i] = is_core(facts, i);
         for (uint32_t j = 0; j < count; j++)
             facts->has[i] |= !strcmp(present[j].extensionName, extensions[i].name);
+    }
     tw_arena_free(&arena);
 }
 
@@ -108,8 +129,10 @@ void tw_vk_query(const tw_vk_instance *instance, VkPhysicalDevice physical, tw_v
     *facts = (tw_vk_facts){.physical = physical};
     vkGetPhysicalDeviceProperties(physical, &facts->properties.properties);
     vkGetPhysicalDeviceMemoryProperties(physical, &facts->memory);
-    if (facts->properties.properties.apiVersion < VK_API_VERSION_1_2)
+    uint32_t version = TW_MIN(facts->properties.properties.apiVersion, instance->version);
+    if (version < VK_API_VERSION_1_1)
         return;
+    facts->is_1_2 = version >= VK_API_VERSION_1_2;
     find_extensions(facts);
     chain_features(facts);
     chain_properties(facts);
@@ -120,7 +143,7 @@ void tw_vk_query(const tw_vk_instance *instance, VkPhysicalDevice physical, tw_v
 }
 
 // Some of the other core features, such as robust access, cost speed.
-static void keep_used_features(const tw_vk_facts *facts, tw_vk_facts *used)
+static void keep_used_features(const tw_vk_facts *facts, const tw_caps *caps, tw_vk_facts *used)
 {
 #define KEEP(group, feature) .feature = facts->group.feature
     used->features.features = (VkPhysicalDeviceFeatures){
@@ -129,23 +152,13 @@ static void keep_used_features(const tw_vk_facts *facts, tw_vk_facts *used)
         KEEP(features.features, shaderInt16),
         KEEP(features.features, sparseBinding),
     };
-    used->features11 = (VkPhysicalDeviceVulkan11Features){
-        KEEP(features11, storageBuffer16BitAccess),
-    };
-    used->features12 = (VkPhysicalDeviceVulkan12Features){
-        KEEP(features12, storageBuffer8BitAccess),
-        KEEP(features12, shaderBufferInt64Atomics),
-        KEEP(features12, shaderSharedInt64Atomics),
-        KEEP(features12, shaderFloat16),
-        KEEP(features12, shaderInt8),
-        KEEP(features12, shaderSubgroupExtendedTypes),
-        KEEP(features12, subgroupBroadcastDynamicId),
-        KEEP(features12, hostQueryReset),
-        KEEP(features12, timelineSemaphore),
-        KEEP(features12, bufferDeviceAddress),
-        KEEP(features12, vulkanMemoryModel),
-        KEEP(features12, vulkanMemoryModelDeviceScope),
-    };
+    used->storage16 = (VkPhysicalDevice16BitStorageFeatures){KEEP(storage16, storageBuffer16BitAccess)};
+    used->storage8 = (VkPhysicalDevice8BitStorageFeatures){KEEP(storage8, storageBuffer8BitAccess)};
+    used->addresses = (VkPhysicalDeviceBufferDeviceAddressFeatures){KEEP(addresses, bufferDeviceAddress)};
+    used->memory_model.vulkanMemoryModelAvailabilityVisibilityChains = VK_FALSE;
+    // It keeps a wild offset inside the pool.
+    if (!tw_has(caps, TW_HAS_ADDRESSES))
+        used->features.features.robustBufferAccess = facts->features.features.robustBufferAccess;
 #undef KEEP
     used->matrices.robust_access = VK_FALSE;
 }
@@ -155,13 +168,17 @@ bool tw_vk_create_device(const tw_vk_facts *facts, const tw_caps *caps, VkDevice
     tw_vk_facts used = *facts;
     used.has[TW_VK_RECONVERGENCE] &= tw_has(caps, TW_HAS_RECONVERGENCE);
     used.has[TW_VK_MATRICES] &= tw_has(caps, TW_HAS_MATRICES);
-    keep_used_features(facts, &used);
+    used.has[TW_VK_ADDRESSES] &= tw_has(caps, TW_HAS_ADDRESSES);
+    used.has[TW_VK_MEMORY_MODEL] &= tw_has(caps, TW_HAS_MEMORY_MODEL);
+    used.has[TW_VK_HOST_MEMORY] &= tw_has(caps, TW_HAS_HOST_IMPORT);
+    used.has[TW_VK_SHARED_LAYOUT] &= facts->is_1_2;
+    keep_used_features(facts, caps, &used);
     chain_features(&used);
 
     const char *names[TW_VK_EXTENSION_COUNT];
     uint32_t count = 0;
     for (size_t i = 0; i < TW_VK_EXTENSION_COUNT; i++)
-        if (used.has[i])
+        if (used.has[i] && !is_core(facts, i))
             names[count++] = extensions[i].name;
     VkDeviceQueueCreateInfo queue = {
         .sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,

@@ -61,12 +61,14 @@ static bool listen_to_validation(tw_vk_instance *instance, tw_device *device, tw
     return TW_VK_CALL(error, create_messenger, instance->handle, &info, NULL, &instance->messenger);
 }
 
-bool tw_vk_instance_open(tw_vk_instance *instance, tw_device *device, tw_error *error)
+bool tw_vk_instance_open(tw_vk_instance *instance, tw_device *device, const tw_caps *caps, tw_error *error)
 {
     bool validate = device && tw_validating();
+    // To the layer, any two kernels that overlap race for the pool.
+    bool check_barriers = CHECK_BARRIERS && validate && tw_has(caps, TW_HAS_ADDRESSES);
     VkValidationFeaturesEXT checks = {
         .sType = VK_STRUCTURE_TYPE_VALIDATION_FEATURES_EXT,
-        .enabledValidationFeatureCount = CHECK_BARRIERS,
+        .enabledValidationFeatureCount = check_barriers,
         .pEnabledValidationFeatures =
             &(VkValidationFeatureEnableEXT){VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT},
         // That is a file in the user's home.
@@ -78,7 +80,7 @@ bool tw_vk_instance_open(tw_vk_instance *instance, tw_device *device, tw_error *
     VkApplicationInfo application = {
         .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
         .pApplicationName = "Telewarp",
-        .apiVersion = VK_API_VERSION_1_2,
+        .apiVersion = !caps || tw_has(caps, TW_HAS_VULKAN12) ? VK_API_VERSION_1_2 : VK_API_VERSION_1_1,
     };
     VkInstanceCreateInfo info = {
         .sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
@@ -90,7 +92,7 @@ bool tw_vk_instance_open(tw_vk_instance *instance, tw_device *device, tw_error *
         .ppEnabledExtensionNames = extensions,
     };
     VkInstance handle;
-    *instance = (tw_vk_instance){0};
+    *instance = (tw_vk_instance){.version = application.apiVersion};
     if (!TW_VK_CALL(error, vkCreateInstance, &info, NULL, &handle))
         return false;
     instance->handle = handle;

@@ -1,4 +1,4 @@
-// Vulkan buffers with device addresses. One too large for a single allocation is sparse, and has several.
+// Vulkan buffers and their addresses. One too large for a single allocation is sparse, and has several.
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -43,7 +43,8 @@ static buffer *create_buffer(tw_vk_device *vk, tw_memory *memory, VkBufferCreate
         .flags = flags,
         .size = memory->size,
         .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
-                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT,
+                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+                 (vk->get_address ? VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT : 0),
     };
     buffer *b = tw_device_calloc(sizeof *b + (memory->size / PIECE_BYTES + 2) * sizeof *b->pieces, error);
     if (!b || !TW_VK_CALL(error, vkCreateBuffer, vk->handle, &info, NULL, &b->handle)) {
@@ -68,7 +69,7 @@ static bool add_piece(tw_vk_device *vk, buffer *b, uint64_t size, VkMemoryProper
     VkMemoryAllocateFlagsInfo flags = {
         .sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
         .pNext = next,
-        .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT,
+        .flags = vk->get_address ? VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT : 0,
     };
     VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, size, type};
     if (!TW_VK_CALL(error, vkAllocateMemory, vk->handle, &info, NULL, &b->pieces[b->piece_count]))
@@ -116,7 +117,7 @@ static bool finish(tw_vk_device *vk, tw_memory *memory, bool bound)
     }
     VkBufferDeviceAddressInfo info = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, NULL,
                                       tw_vk_buffer((tw_place){memory, 0})};
-    memory->address = vkGetBufferDeviceAddress(vk->handle, &info);
+    memory->address = vk->get_address ? vk->get_address(vk->handle, &info) : 0;
     memory->fillable = true;
     return true;
 }
@@ -124,7 +125,7 @@ static bool finish(tw_vk_device *vk, tw_memory *memory, bool bound)
 bool tw_vk_allocate(tw_device *device, tw_memory *memory, tw_error *error)
 {
     tw_vk_device *vk = tw_vk(device);
-    bool sparse = memory->size > vk->facts.properties11.maxMemoryAllocationSize;
+    bool sparse = memory->size > vk->facts.maintenance3.maxMemoryAllocationSize;
     buffer *b = create_buffer(vk, memory, sparse ? VK_BUFFER_CREATE_SPARSE_BINDING_BIT : 0, error);
     return b && finish(vk, memory,
                        sparse ? bind_sparse(vk, b, error)
@@ -139,9 +140,10 @@ bool tw_vk_allocate_mapped(tw_device *device, tw_memory *memory, tw_error *error
     if (!b)
         return false;
     // The part of device memory that the host can see may be as small as 256 MiB, for all processes.
-    bool bound =
-        bind_whole(vk, b, b->needs.size, MAPPABLE | VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, NULL, error) ||
-        (!b->piece_count && bind_whole(vk, b, b->needs.size, MAPPABLE, NULL, error));
+    VkMemoryPropertyFlags best =
+        memory->is_readback ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+    bool bound = bind_whole(vk, b, b->needs.size, MAPPABLE | best, NULL, error) ||
+                 (!b->piece_count && bind_whole(vk, b, b->needs.size, MAPPABLE, NULL, error));
     void *host = NULL;
     bound = bound && TW_VK_CALL(error, vkMapMemory, vk->handle, b->pieces[0], 0, VK_WHOLE_SIZE, 0, &host);
     memory->host = host;
@@ -151,7 +153,7 @@ bool tw_vk_allocate_mapped(tw_device *device, tw_memory *memory, tw_error *error
 bool tw_vk_import(tw_device *device, tw_memory *memory, tw_error *error)
 {
     tw_vk_device *vk = tw_vk(device);
-    uint64_t largest = vk->facts.properties11.maxMemoryAllocationSize;
+    uint64_t largest = vk->facts.maintenance3.maxMemoryAllocationSize;
     if (memory->size > largest)
         return tw_fail(error, TW_OUT_OF_MEMORY,
                        "the device takes at most %" PRIu64 " bytes of host memory at once", largest);

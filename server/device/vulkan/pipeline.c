@@ -4,9 +4,9 @@
 
 #include "server/device/vulkan/vulkan.h"
 
-static bool validate(const tw_text *code, tw_error *error)
+static bool validate(const tw_vk_device *vk, const tw_text *code, tw_error *error)
 {
-    spv_context tools = spvContextCreate(SPV_ENV_VULKAN_1_2);
+    spv_context tools = spvContextCreate(vk->facts.is_1_2 ? SPV_ENV_VULKAN_1_2 : SPV_ENV_VULKAN_1_1);
     spv_diagnostic diagnostic = NULL;
     bool valid =
         spvValidateBinary(tools, (const uint32_t *)code->bytes, code->size / 4, &diagnostic) == SPV_SUCCESS;
@@ -69,7 +69,7 @@ tw_pipeline *tw_vk_build(tw_device *device, const tw_translation *translation, c
         .pInitialData = binary->bytes,
     };
     VkPipelineCache cache;
-    if ((tw_validating() && !validate(&translation->code, error)) ||
+    if ((tw_validating() && !validate(vk, &translation->code, error)) ||
         !TW_VK_CALL(error, vkCreatePipelineCache, vk->handle, &info, NULL, &cache))
         return NULL;
     tw_pipeline *pipeline = tw_device_calloc(sizeof *pipeline, error);

@@ -7,6 +7,16 @@
 #include "server/device/backend.h"
 
 typedef enum tw_vk_extension {
+    // Vulkan 1.2 has these of its own.
+    TW_VK_STORAGE8,
+    TW_VK_SMALL_TYPES,
+    TW_VK_ATOMIC64,
+    TW_VK_FLOAT_CONTROLS,
+    TW_VK_DRIVER,
+    TW_VK_ADDRESSES,
+    TW_VK_MEMORY_MODEL,
+    TW_VK_LAST_PROMOTED = TW_VK_MEMORY_MODEL,
+
     TW_VK_HOST_MEMORY,
     TW_VK_SUBGROUP_SIZE,
     TW_VK_SHARED_LAYOUT,
@@ -31,11 +41,18 @@ typedef struct tw_vk_one_feature {
 // All that a physical device says of itself. What belongs to an absent extension is zero.
 typedef struct tw_vk_facts {
     VkPhysicalDevice physical;
+    bool is_1_2; // and used as such
     bool has[TW_VK_EXTENSION_COUNT];
 
     VkPhysicalDeviceFeatures2 features;
-    VkPhysicalDeviceVulkan11Features features11;
-    VkPhysicalDeviceVulkan12Features features12;
+    VkPhysicalDevice16BitStorageFeatures storage16;
+    VkPhysicalDevice8BitStorageFeatures storage8;
+    VkPhysicalDeviceShaderFloat16Int8Features small_types;
+    VkPhysicalDeviceShaderAtomicInt64Features atomic64;
+    VkPhysicalDeviceBufferDeviceAddressFeatures addresses;
+    VkPhysicalDeviceVulkanMemoryModelFeatures memory_model;
+    VkPhysicalDeviceTimelineSemaphoreFeatures timeline;
+    VkPhysicalDeviceHostQueryResetFeatures query_reset;
     VkPhysicalDeviceSubgroupSizeControlFeatures subgroup_features;
     VkPhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR shared_layout;
     VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomic_float;
@@ -49,8 +66,11 @@ typedef struct tw_vk_facts {
     bool has_products; // all of translate/matrices.h
 
     VkPhysicalDeviceProperties2 properties;
-    VkPhysicalDeviceVulkan11Properties properties11;
-    VkPhysicalDeviceVulkan12Properties properties12;
+    VkPhysicalDeviceIDProperties ids;
+    VkPhysicalDeviceSubgroupProperties subgroup_operations;
+    VkPhysicalDeviceMaintenance3Properties maintenance3;
+    VkPhysicalDeviceFloatControlsProperties floats;
+    VkPhysicalDeviceDriverProperties driver;
     VkPhysicalDeviceExternalMemoryHostPropertiesEXT host_memory;
     VkPhysicalDeviceSubgroupSizeControlProperties subgroup;
     VkPhysicalDeviceMaintenance4Properties maintenance4;
@@ -65,6 +85,7 @@ typedef struct tw_vk_facts {
 
 typedef struct tw_vk_instance {
     VkInstance handle;
+    uint32_t version; // the highest that it may use
     VkDebugUtilsMessengerEXT messenger;
 } tw_vk_instance;
 
@@ -75,13 +96,22 @@ typedef struct tw_vk_device {
     VkDevice handle;
     VkQueue queue;
     VkPipelineLayout layout;
-    VkSemaphore timeline; // counts finished batches
+    // With addresses.
+    PFN_vkGetBufferDeviceAddress get_address;
+    // Without.
+    VkDescriptorSetLayout set_layout;
+    VkDescriptorPool descriptors;
+    VkDescriptorSet set;
+
+    VkSemaphore timeline;       // counts finished batches
+    VkFence fences[TW_BATCHES]; // in its place on Vulkan 1.1
     VkQueryPool timestamps;
     VkCommandPool pools[TW_BATCHES];
     VkCommandBuffer buffers[TW_BATCHES];
     VkCommandBuffer open;
     VkPipeline bound; // in `open`
     uint64_t submitted;
+    uint64_t fences_seen; // the serial up to which they are known to be signalled
     bool lost;
 } tw_vk_device;
 
@@ -100,21 +130,27 @@ static inline tw_vk_device *tw_vk(tw_device *device)
 // True on success, else an error that names the call.
 bool tw_vk_check(VkResult result, const char *call, tw_error *error);
 #define TW_VK_CALL(error, function, ...) tw_vk_check(function(__VA_ARGS__), #function, error)
-// When validating, the layer's errors become faults of `device`, unless that is NULL.
-bool tw_vk_instance_open(tw_vk_instance *instance, tw_device *device, tw_error *error);
+// When validating, the layer's errors become faults of `device`. It and `caps` are NULL for a mere listing.
+bool tw_vk_instance_open(tw_vk_instance *instance, tw_device *device, const tw_caps *caps, tw_error *error);
 void tw_vk_instance_close(tw_vk_instance *instance);
 uint32_t tw_vk_physical_devices(const tw_vk_instance *instance, VkPhysicalDevice devices[TW_MAX_DEVICES]);
 
 // facts.c
 
 void tw_vk_query(const tw_vk_instance *instance, VkPhysicalDevice physical, tw_vk_facts *facts);
-// Creates a device with what translated kernels may use. `caps` can rule out the newest extensions.
+// Creates a device with what translated kernels may use. `caps` can rule out some of it.
 bool tw_vk_create_device(const tw_vk_facts *facts, const tw_caps *caps, VkDevice *device, tw_error *error);
 
 // describe.c
 
 void tw_vk_describe(const tw_vk_facts *facts, tw_device_info *info);
 bool tw_vk_can_require_warps(const tw_vk_facts *facts);
+
+// layout.c
+
+bool tw_vk_layout_open(tw_vk_device *vk, const tw_caps *caps, tw_error *error);
+void tw_vk_layout_close(tw_vk_device *vk);
+void tw_vk_use_pool(tw_device *device, const tw_memory *pool);
 
 // matrices.c
 
