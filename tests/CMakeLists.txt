@@ -24,7 +24,7 @@ function(tw_program_test name)
              COMMAND ${PROJECT_BINARY_DIR}/bin/telewarp run --backend ${backend} -- ${TW_PROGRAM_PREFIX} ${ARGN})
     set_tests_properties(${name}.${backend} PROPERTIES
       ENVIRONMENT "TELEWARP_VALIDATE=1;XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/state;XDG_STATE_HOME=${PROJECT_BINARY_DIR}/tests/state"
-      LABELS "program;${backend}" SKIP_RETURN_CODE 77 TIMEOUT 600)
+      LABELS "program;${backend}" SKIP_RETURN_CODE 77 TIMEOUT 300)
   endforeach()
 endfunction()
 
