@@ -104,9 +104,19 @@ weaker_gpu(flushing subnormals32,denorm16,denorm32,fma32,divide32,sqrt32,contrac
 weaker_gpu(no_f64 f64,atomic-add-f64,denorm64,fma64,divide64,sqrt64 floats)
 weaker_gpu(no_subgroups warp32,reconvergence,independent-lanes,nested-barriers warps barriers)
 
-# What Mali, Adreno and Apple GPUs lack, all at once.
-weaker_gpu(mobile f64,atomic64,shared-atomic64,atomic-add-f32,shared-atomic-add-f32,atomic-add-f64,shared-views,warp32
-           atomics large_shared device_malloc)
+# What GPUs lack that have not been run. Clearing features cannot give a CPU device their subgroups.
+set(float_atomics atomic-add-f32,atomic-add-f64)
+set(mobile warp32,f64,atomic64,shared-atomic64,${float_atomics},shared-atomic-add-f32,shared-views,shared=32768)
+weaker_gpu(amd_gcn warp32,fma32,contract32,${float_atomics},shared=32768 warps)
+weaker_gpu(amd_rdna ${float_atomics} locks)
+weaker_gpu(intel f64,shared-atomic64,${float_atomics} atomics)
+weaker_gpu(nvk shared-atomic64,${float_atomics},host-import,shared=49152 copies)
+weaker_gpu(adreno ${mobile},host-import atomics large_shared)
+weaker_gpu(mali ${mobile},host-import,memory-model,vulkan1.2,threads=256 barriers polling)
+weaker_gpu(apple ${mobile},memory-model device_malloc)
+# Vulkan 1.1 and OpenCL 1.2 with the least limits and no options but 64-bit integers.
+weaker_gpu(oldest ${mobile},small-access,addresses,memory-model,vulkan1.2,threads=128,shared=16384,arguments=128
+           memory atomics printf locks limits)
 
 # The drivers take longest to compile these, so they start first.
 foreach(program thrust cub wmma)
