@@ -98,8 +98,11 @@ static void find_features(cl_device_id id, const char *extensions, tw_device_inf
 }
 
 // The first requirement that is not met, or NULL.
-static const char *missing_requirement(cl_device_id id)
+static const char *missing_requirement(tw_arena *arena, cl_device_id id)
 {
+    const char *version = answer(arena, id, CL_DEVICE_VERSION, 0);
+    if (strstr(version, "OpenCL 1.0 ") == version || strstr(version, "OpenCL 1.1 ") == version)
+        return "OpenCL 1.2";
     if (!number(id, CL_DEVICE_AVAILABLE) || !number(id, CL_DEVICE_COMPILER_AVAILABLE))
         return "a working compiler";
     if (!number(id, CL_DEVICE_ENDIAN_LITTLE))
@@ -154,7 +157,7 @@ void tw_cl_describe(cl_device_id id, uint32_t index, tw_device_info *info)
     find_identity(&arena, id, extensions, info);
     tw_ensure_uuid(info, index);
     find_features(id, extensions, info);
-    const char *missing = missing_requirement(id);
+    const char *missing = missing_requirement(&arena, id);
     if (missing)
         (void)snprintf(info->refusal, sizeof info->refusal, "its OpenCL driver lacks %s", missing);
     tw_arena_free(&arena);
