@@ -17,7 +17,8 @@ target_link_libraries(conformance PRIVATE tw_test_forms tw_test_gpu)
 
 tw_unit_test(judging tw_test_forms)
 
-# To be enabled as the translator passes them.
-# foreach(table integer float approximate half compare convert video memory atomic warp matrix)
-#   tw_program_test(conformance.${table} $<TARGET_FILE:conformance> ${table})
-# endforeach()
+foreach(table integer float approximate half compare convert video atomic)
+  tw_program_test(conformance.${table} $<TARGET_FILE:conformance> ${table})
+endforeach()
+# CPU drivers take minutes to compile the other tables whole.
+tw_program_test(conformance.slice $<TARGET_FILE:conformance> ld.shared.v st.local.v shfl.sync.up vote.sync ldmatrix)

@@ -168,8 +168,8 @@ static void print_pattern(printer *p, const tw_value *value, const char *pattern
     }
 }
 
-// A compiler that turns barriers into loops keeps these in memory anyway, and takes minutes if it first makes
-// a phi of each at every place where a thread resumes.
+// A compiler that turns barriers into loops keeps these in memory anyway. If it first makes phis of them, it
+// takes minutes, and may split the loop of rounds on a flag that differs between threads.
 static void print_variable(printer *p, const tw_variable *variable)
 {
     const bool stays_in_memory = variable->spans_rounds && !tw_has(&p->ir->caps, TW_HAS_NESTED_BARRIERS);
