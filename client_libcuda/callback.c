@@ -1,73 +1,56 @@
 #include "client_libcuda/callback.h"
 
-#include <stdlib.h>
-
 #include "client_libcuda/context.h"
+#include "common/clock.h"
 
-static _Thread_local bool is_callback_thread;
+// CUDA runs a context's host functions one at a time, and programs count on it. But one may also be waiting
+// for another stream's, so a function that has kept its turn this long no longer holds the others up.
+#define TURN (100 * TW_MILLISECOND)
+
+static _Thread_local bool in_callback;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t turn_over = PTHREAD_COND_INITIALIZER;
 
 bool tw_in_callback(void)
 {
-    return is_callback_thread;
+    return in_callback;
 }
 
-void tw_callbacks_init(tw_callbacks *callbacks)
+// Gives the time at which the turn ends.
+static uint64_t take_turn(CUcontext context)
 {
-    *callbacks = (tw_callbacks){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    STAILQ_INIT(&callbacks->waiting);
+    pthread_mutex_lock(&lock);
+    for (uint64_t end; tw_now() < (end = context->callback_turn);)
+        pthread_cond_clockwait(&turn_over, &lock, CLOCK_MONOTONIC,
+                               &(struct timespec){(time_t)(end / TW_SECOND), (long)(end % TW_SECOND)});
+    uint64_t turn = context->callback_turn = tw_now() + TURN;
+    pthread_mutex_unlock(&lock);
+    return turn;
 }
 
-// NULL when it is time to stop.
-static tw_callback *take_next(tw_callbacks *callbacks)
+static void end_turn(CUcontext context, uint64_t turn)
 {
-    pthread_mutex_lock(&callbacks->lock);
-    while (STAILQ_EMPTY(&callbacks->waiting) && !callbacks->stopping)
-        pthread_cond_wait(&callbacks->changed, &callbacks->lock);
-    tw_callback *callback = STAILQ_FIRST(&callbacks->waiting);
-    if (callback)
-        STAILQ_REMOVE_HEAD(&callbacks->waiting, link);
-    pthread_mutex_unlock(&callbacks->lock);
-    return callback;
+    pthread_mutex_lock(&lock);
+    if (context->callback_turn == turn)
+        context->callback_turn = 0;
+    pthread_cond_broadcast(&turn_over);
+    pthread_mutex_unlock(&lock);
 }
 
-static void *run_callbacks(void *argument)
+static CUresult call(CUcontext context, void *data, CUresult status)
 {
-    CUcontext context = argument;
-    is_callback_thread = true;
-    for (tw_callback *callback; (callback = take_next(&context->callbacks)); free(callback)) {
-        CUresult status = tw_link_wait(&context->link, callback->hold - 1);
-        if (callback->with_status)
-            callback->with_status(callback->given_stream, status, callback->user);
-        else if (!status)
-            callback->function(callback->user);
-        (void)tw_link_send(&context->link, &(Tw__Command)TW_COMMAND(RESUME, .resume = &tw_nothing), NULL, 0,
-                           NULL);
-    }
-    return NULL;
-}
-
-void tw_callbacks_stop(tw_callbacks *callbacks)
-{
-    pthread_mutex_lock(&callbacks->lock);
-    callbacks->stopping = true;
-    pthread_cond_signal(&callbacks->changed);
-    pthread_mutex_unlock(&callbacks->lock);
-    if (callbacks->started)
-        pthread_join(callbacks->thread, NULL);
-}
-
-// The lock keeps the queue in the order of the holds.
-static CUresult enqueue(CUstream stream, tw_callback *callback)
-{
-    CUcontext context = stream->handle.context;
-    tw_callbacks *callbacks = &context->callbacks;
-    if (!callbacks->started &&
-        !(callbacks->started = tw_thread_start(&callbacks->thread, run_callbacks, context)))
-        return CUDA_ERROR_OPERATING_SYSTEM;
-    TW_TRY(tw_submit(stream, &(Tw__Command)TW_COMMAND(HOLD, .hold = &tw_nothing), NULL, 0, &callback->hold));
-    callbacks->last_hold = callback->hold;
-    STAILQ_INSERT_TAIL(&callbacks->waiting, callback, link);
-    pthread_cond_signal(&callbacks->changed);
+    const tw_callback *callback = data;
+    // A function that never returns must not keep the program from exiting.
+    context->users--;
+    uint64_t turn = take_turn(context);
+    in_callback = true;
+    if (callback->with_status)
+        callback->with_status(callback->given_stream, status, callback->user);
+    else if (!status)
+        callback->function(callback->user);
+    in_callback = false;
+    end_turn(context, turn);
+    context->users++;
     return CUDA_SUCCESS;
 }
 
@@ -75,14 +58,5 @@ CUresult tw_callback_add(CUstream stream, tw_callback callback)
 {
     TW_ENTER_STREAM(context, stream);
     TW_REQUIRE(callback.function || callback.with_status);
-    tw_callback *queued = malloc(sizeof *queued);
-    if (!queued)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    *queued = callback;
-    pthread_mutex_lock(&context->callbacks.lock);
-    CUresult result = enqueue(stream, queued);
-    pthread_mutex_unlock(&context->callbacks.lock);
-    if (result)
-        free(queued);
-    return result;
+    return tw_submit_task(stream, call, &callback, sizeof callback);
 }

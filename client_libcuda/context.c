@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "client_libcuda/module.h"
+#include "client_libcuda/registration.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "proto/window.h"
@@ -41,6 +42,8 @@ static CUcontext add_context(CUdevice device)
     context->device = device;
     pthread_mutex_init(&context->memory.lock, NULL);
     TAILQ_INIT(&context->handles);
+    tw_loans_init(&context->loans);
+    tw_backlog_init(&context->backlog);
     context_count++;
     return context;
 }
@@ -57,6 +60,7 @@ void tw_contexts_abandon(void)
         if (atomic_exchange(&contexts[i].active, false))
             tw_link_abandon(&contexts[i].link);
     }
+    tw_registrations_abandon();
 }
 
 CUcontext tw_primary_context(CUdevice device)
@@ -92,7 +96,7 @@ CUresult tw_context_resolve(CUcontext *context)
 
 CUresult tw_enter(CUcontext wanted, CUcontext *entered)
 {
-    // All work waits for a host function, so it must not wait for any.
+    // A host function's stream waits for it, so it must not wait for any work.
     if (tw_in_callback())
         return CUDA_ERROR_NOT_PERMITTED;
     TW_TRY(tw_context_resolve(&wanted));
@@ -138,14 +142,12 @@ static CUresult activate(CUcontext context)
     if (context->flags & CU_CTX_SCHED_BLOCKING_SYNC)
         context->link.spin.budget = 0;
     context->serial = tw_unique_number();
-    context->last_work = context->last_blocking_work = 0;
-    context->legacy_stream = (struct CUstream_st){.handle.context = context, .serial = tw_unique_number()};
+    tw_streams_init(context);
     context->cache_config = CU_FUNC_CACHE_PREFER_NONE;
     for (size_t i = 0; i < TW_LIMIT_COUNT; i++)
         context->limits[i] = 0;
     context->has_heap = false;
     tw_staging_init(&context->staging);
-    tw_callbacks_init(&context->callbacks);
     context->window = window;
     context->active = true;
     return CUDA_SUCCESS;
@@ -156,11 +158,13 @@ static void deactivate(CUcontext context)
     if (!atomic_exchange(&context->active, false))
         return;
     tw_link_break(&context->link);
+    tw_backlog_clear(&context->backlog);
     while (context->users)
         nanosleep(&(struct timespec){.tv_nsec = 100 * TW_MICROSECOND}, NULL);
-    tw_callbacks_stop(&context->callbacks);
     tw_modules_drop(context);
     tw_textures_drop(&context->textures);
+    tw_registrations_drop(context);
+    tw_loans_drop(context);
     tw_memory_drop(&context->memory);
     tw_handles_drop(context);
     tw_link_close(&context->link);
@@ -170,7 +174,7 @@ static void deactivate(CUcontext context)
 static CUresult finish_work(CUcontext wanted, uint64_t deadline)
 {
     TW_ENTER(context, wanted);
-    return tw_link_wait_until(&context->link, context->last_work, deadline);
+    return tw_context_finish(context, deadline);
 }
 
 // What comes before closing. It runs the program's code, which may call us, so it holds no lock.

@@ -6,6 +6,7 @@
 #include "client_libcuda/callback.h"
 #include "client_libcuda/link.h"
 #include "client_libcuda/memory.h"
+#include "client_libcuda/pool.h"
 #include "client_libcuda/staging.h"
 #include "client_libcuda/stream.h"
 #include "client_libcuda/texture.h"
@@ -41,12 +42,15 @@ struct CUctx_st {
     tw_link link;
     tw_memory memory;
     tw_staging staging;
-    tw_callbacks callbacks;
+    tw_loans loans;
+    tw_backlog backlog;
+    uint64_t callback_turn; // when that of the running host function ends
     tw_textures textures;
     tw_handle_list handles;
     LIST_HEAD(, CUmod_st) modules;
 
     struct CUstream_st legacy_stream;
+    struct CUstream_st side_stream; // for our own copies: the worker orders it, the backlog never holds it
     // Command numbers.
     _Atomic uint64_t last_work;
     _Atomic uint64_t last_blocking_work; // in a stream that the legacy stream waits for

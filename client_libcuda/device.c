@@ -40,6 +40,10 @@ static const int fixed_attributes[ATTRIBUTE_LIMIT] = {
     [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN] = TW_MAX_SHARED,
     [CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR] = TW_PROCESSOR_BLOCKS,
     [CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK] = TW_RESERVED_SHARED,
+    [CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED] = 1,
+    [CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED] = 1,
+    [CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS] = 1,
+    [CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR] = 1,
     [CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT] = 1,
     [CU_DEVICE_ATTRIBUTE_NUMA_ID] = -1,
     [CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID] = -1,
@@ -97,7 +101,11 @@ static int attribute_of(const Tw__Device *device, CUdevice_attribute attribute)
     case CU_DEVICE_ATTRIBUTE_INTEGRATED:
         return device->is_integrated;
     case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
+    case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
         return device->maps_host_memory;
+    // Across a bus, the host's atomics and a kernel's would not exclude each other.
+    case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
+        return device->maps_host_memory && device->is_cpu;
     case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID:
         return (int)device->pci_domain;
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
@@ -207,4 +215,11 @@ TW_CALL(cuDeviceCanAccessPeer, int *can, CUdevice device, CUdevice peer)
     TW_REQUIRE(can);
     *can = 0;
     return CUDA_SUCCESS;
+}
+
+TW_CALL(cuDeviceGetP2PAttribute, int *value, CUdevice_P2PAttribute attribute, CUdevice device, CUdevice peer)
+{
+    TW_TRY(cuDeviceCanAccessPeer(value, device, peer));
+    TW_REQUIRE(attribute && attribute <= CU_DEVICE_P2P_ATTRIBUTE_ONLY_PARTIAL_NATIVE_ATOMIC_SUPPORTED);
+    return device == peer ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
 }

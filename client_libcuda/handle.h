@@ -21,6 +21,8 @@ typedef enum tw_kind {
     TW_MIPMAP,
     TW_TEXTURE_OBJECT,
     TW_TEXTURE_REFERENCE,
+    TW_LINKER,
+    TW_POOL,
     TW_KIND_COUNT
 } tw_kind;
 
@@ -28,7 +30,7 @@ typedef enum tw_kind {
 typedef struct tw_handle {
     _Atomic uint32_t tag; // tells the kind, or 0 when the object is free
     uint32_t id;          // small, unique within the kind, and what the worker calls the object
-    CUcontext context;    // NULL for libraries and kernels
+    CUcontext context;    // NULL for what outlives contexts
     TAILQ_ENTRY(tw_handle) link;
 } tw_handle;
 

@@ -92,6 +92,8 @@ static void swallow_next(tw_block *block)
 tw_block *tw_heap_give(tw_heap *heap, tw_block *block)
 {
     tdelete(block, &heap->taken, compare);
+    free(block->notes);
+    block->notes = NULL;
     if (block->after && !block->after->taken) {
         LIST_REMOVE(block->after, bin);
         swallow_next(block);
@@ -122,9 +124,15 @@ void tw_heap_remove(tw_block *range)
     free(range);
 }
 
+static void free_taken(void *block)
+{
+    free(((tw_block *)block)->notes);
+    free(block);
+}
+
 void tw_heap_clear(tw_heap *heap)
 {
-    tdestroy(heap->taken, free);
+    tdestroy(heap->taken, free_taken);
     for (unsigned bin = 0; bin < TW_HEAP_BINS; bin++) {
         for (tw_block *block = LIST_FIRST(&heap->bins[bin]), *next; block; block = next) {
             next = LIST_NEXT(block, bin);

@@ -16,6 +16,8 @@ typedef struct tw_block {
     // For the caller.
     uint64_t requested, serial;
     unsigned flags;
+    struct tw_loan *loan;
+    void *notes; // from malloc; freed when the block is given back
 } tw_block;
 
 enum {

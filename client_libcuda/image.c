@@ -11,6 +11,67 @@ typedef struct wrapper {
     const uint8_t *const *unlinked; // in version 2: the fatbins before linking, and then NULL
 } wrapper;
 
+// A bundle is this, and then a header and the data for each unit.
+typedef struct bundle_header {
+    char magic[8];
+    uint64_t count;
+} bundle_header;
+
+typedef struct unit_header {
+    uint64_t size, unpacked_size;
+    uint32_t packing, is_cubin;
+} unit_header;
+
+static const char bundle_magic[8] = "\177TWLINK1";
+
+bool tw_bundle_add(tw_bundle *bundle, const tw_code *unit, tw_error *error)
+{
+    bundle_header header = {0};
+    unit_header added = {unit->data.size, unit->unpacked_size, unit->packing, unit->is_cubin};
+    size_t at = TW_MAX(bundle->size, sizeof header), size = at + sizeof added + added.size;
+    uint8_t *bytes = realloc(bundle->bytes, size);
+    if (!bytes)
+        return tw_fail(error, TW_OUT_OF_MEMORY, "out of memory");
+    if (bundle->size)
+        memcpy(&header, bytes, sizeof header);
+    memcpy(header.magic, bundle_magic, sizeof header.magic);
+    header.count++;
+    memcpy(bytes, &header, sizeof header);
+    memcpy(bytes + at, &added, sizeof added);
+    memcpy(bytes + at + sizeof added, unit->data.bytes, added.size);
+    *bundle = (tw_bundle){bytes, size};
+    return true;
+}
+
+static bool take_bytes(tw_span *rest, size_t size, tw_span *taken)
+{
+    if (size > rest->size)
+        return false;
+    *taken = (tw_span){rest->bytes, size};
+    *rest = (tw_span){rest->bytes + size, rest->size - size};
+    return true;
+}
+
+static bool read_bundle(tw_image *image, tw_span rest, tw_error *error)
+{
+    bundle_header header = {0};
+    tw_span part;
+    if (take_bytes(&rest, sizeof header, &part))
+        memcpy(&header, part.bytes, sizeof header);
+    if (!header.count || header.count > rest.size / sizeof(unit_header))
+        return tw_fail(error, TW_INVALID_IMAGE, "the linked image has a damaged header");
+    if (!(image->units = calloc(header.count, sizeof *image->units)))
+        return tw_fail(error, TW_OUT_OF_MEMORY, "out of memory");
+    for (unit_header unit; image->count < header.count && take_bytes(&rest, sizeof unit, &part);) {
+        memcpy(&unit, part.bytes, sizeof unit);
+        if (!take_bytes(&rest, unit.size, &part))
+            break;
+        image->units[image->count++] =
+            (tw_code){part, unit.unpacked_size, (tw_packing)unit.packing, unit.is_cubin};
+    }
+    return image->count == header.count || tw_fail(error, TW_INVALID_IMAGE, "the linked image is cut short");
+}
+
 static bool is_wrapper(tw_span data)
 {
     // A file cannot hold one, since it consists of pointers.
@@ -36,6 +97,9 @@ static bool read_units(tw_image *image, const uint8_t *const *starts, size_t cou
 
 bool tw_image_read(tw_image *image, tw_span data, tw_error *error)
 {
+    if (data.size >= sizeof bundle_magic &&
+        !strncmp((const char *)data.bytes, bundle_magic, sizeof bundle_magic))
+        return read_bundle(image, data, error);
     if (!is_wrapper(data))
         return read_units(image, &data.bytes, 1, data.size, error);
     wrapper outer;

@@ -19,6 +19,14 @@ bool tw_image_read(tw_image *image, tw_span data, tw_error *error);
 bool tw_image_keep(tw_image *image, tw_error *error);
 void tw_image_free(tw_image *image);
 
+// What the linker makes: several units as one image, which tw_image_read accepts. All zeros is empty.
+typedef struct tw_bundle {
+    uint8_t *bytes; // from malloc
+    size_t size;
+} tw_bundle;
+
+bool tw_bundle_add(tw_bundle *bundle, const tw_code *unit, tw_error *error);
+
 // Gives the reply to the load. Only one thread at a time may do this on one link.
 Tw__Reply *tw_image_load(const tw_image *image, tw_link *link, uint32_t program, tw_error *error);
 

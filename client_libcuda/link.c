@@ -47,10 +47,15 @@ static CUresult set_fault(tw_link *link, CUresult fault, const char *message)
     return fault;
 }
 
+void tw_link_fail(tw_link *link, CUresult fault, const char *message)
+{
+    set_fault(link, fault, message);
+    shutdown(link->socket, SHUT_RDWR);
+}
+
 void tw_link_break(tw_link *link)
 {
-    set_fault(link, CUDA_ERROR_CONTEXT_IS_DESTROYED, NULL);
-    shutdown(link->socket, SHUT_RDWR);
+    tw_link_fail(link, CUDA_ERROR_CONTEXT_IS_DESTROYED, NULL);
 }
 
 void tw_link_abandon(tw_link *link)
@@ -183,7 +188,7 @@ static CUresult collect(tw_link *link)
 
 CUresult tw_link_query(tw_link *link, uint64_t number)
 {
-    if (link->ring.shared->done >= number)
+    if (tw_link_is_done(link, number))
         return collect(link);
     TW_TRY(check_alive(link));
     return CUDA_ERROR_NOT_READY;

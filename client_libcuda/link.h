@@ -34,6 +34,8 @@ extern Tw__Nothing tw_nothing;
 bool tw_link_open(tw_link *link, const Tw__Device *device, uint64_t window, tw_error *error);
 // Makes every present and later use fail.
 void tw_link_break(tw_link *link);
+// The same with another error, which the message explains unless there was an earlier one.
+void tw_link_fail(tw_link *link, CUresult fault, const char *message);
 // Closes the descriptors only, which is all that a forked child may do.
 void tw_link_abandon(tw_link *link);
 void tw_link_close(tw_link *link);
@@ -50,6 +52,11 @@ typedef struct tw_request {
 
 // Waits for the reply, which tw_reply_free releases. NULL after a failure.
 Tw__Reply *tw_link_call(tw_link *link, tw_request request, tw_error *error);
+
+static inline bool tw_link_is_done(const tw_link *link, uint64_t number)
+{
+    return link->ring.shared->done >= number;
+}
 
 // These print the kernels' output, and give the context's fault if it has one.
 

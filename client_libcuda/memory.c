@@ -7,6 +7,7 @@
 
 #include "client_libcuda/context.h"
 #include "client_libcuda/device.h"
+#include "client_libcuda/registration.h"
 #include "proto/socket.h"
 
 enum {
@@ -27,17 +28,16 @@ uint64_t tw_reserve(uint64_t at, uint64_t size)
 
 tw_range tw_locate(uint64_t pointer)
 {
-    tw_range range = {.place = TW_PAGEABLE, .context = tw_context_around(pointer)};
+    tw_range range = {.place = TW_NOWHERE, .context = tw_context_around(pointer)};
     if (!range.context)
-        return range;
+        return tw_locate_registered(pointer);
     tw_memory *memory = &range.context->memory;
-    range.place = TW_NOWHERE;
     pthread_mutex_lock(&memory->lock);
-    for (tw_place place = 0; place < TW_PAGEABLE && range.place == TW_NOWHERE; place++) {
+    for (tw_place place = 0; place < TW_REGISTERED && range.place == TW_NOWHERE; place++) {
         const tw_block *block = tw_heap_find(&memory->supplies[place].heap, pointer);
         if (block && pointer - block->start < block->requested)
-            range =
-                (tw_range){place, range.context, block->start, block->requested, block->serial, block->flags};
+            range = (tw_range){place,         range.context, block->start, block->requested,
+                               block->serial, block->flags,  block->loan,  0};
     }
     pthread_mutex_unlock(&memory->lock);
     return range;
@@ -56,7 +56,7 @@ static void release_range(CUcontext context, tw_place place, tw_block *range)
     tw_supply *supply = &context->memory.supplies[place];
     supply->reserved -= range->size;
     supply->idle -= range->size;
-    if (place == TW_PINNED)
+    if (place >= TW_PINNED)
         tw_reserve(range->start, range->size);
     release_segment(context, range->segment);
     tw_heap_remove(range);
@@ -124,6 +124,21 @@ static tw_block *grow(CUcontext context, tw_place place, uint64_t size, tw_error
     return add_segment(context, place, least, error);
 }
 
+static void label(tw_block *block, uint64_t requested, unsigned flags, tw_loan *loan)
+{
+    block->requested = requested;
+    block->serial = tw_unique_number();
+    block->flags = flags;
+    block->loan = loan;
+}
+
+void tw_label(CUcontext context, uint64_t pointer, uint64_t size, tw_loan *loan)
+{
+    pthread_mutex_lock(&context->memory.lock);
+    label(tw_heap_find(&context->memory.supplies[TW_ON_DEVICE].heap, pointer), size, 0, loan);
+    pthread_mutex_unlock(&context->memory.lock);
+}
+
 static CUresult take(CUcontext context, tw_place place, uint64_t requested, unsigned flags, uint64_t *pointer)
 {
     tw_supply *supply = &context->memory.supplies[place];
@@ -137,55 +152,88 @@ static CUresult take(CUcontext context, tw_place place, uint64_t requested, unsi
         return CUDA_ERROR_OUT_OF_MEMORY;
     supply->idle -= was_idle;
     supply->used += size;
-    block->requested = requested;
-    block->serial = tw_unique_number();
-    block->flags = flags;
+    label(block, requested, flags, NULL);
     *pointer = block->start;
     return CUDA_SUCCESS;
 }
 
-static CUresult allocate(tw_place place, uint64_t size, unsigned flags, uint64_t *pointer)
+CUresult tw_take(CUcontext context, tw_place place, uint64_t size, unsigned flags, uint64_t *pointer)
 {
-    TW_ENTER(context, NULL);
-    uint64_t largest = place == TW_PINNED ? (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize()
+    uint64_t largest = place >= TW_PINNED ? (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize()
                                           : tw_driver.devices[context->device]->memory_bytes;
     if (size > largest)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    if (!size)
-        return CUDA_SUCCESS;
     pthread_mutex_lock(&context->memory.lock);
     CUresult result = take(context, place, size, flags, pointer);
     pthread_mutex_unlock(&context->memory.lock);
     return result;
 }
 
-static CUresult give(CUcontext context, tw_place place, uint64_t pointer)
+CUresult tw_allocate(tw_place place, uint64_t size, unsigned flags, CUdeviceptr *pointer)
+{
+    TW_ENTER(context, NULL);
+    uint64_t start = 0;
+    CUresult result = size ? tw_take(context, place, size, flags, &start) : CUDA_SUCCESS;
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && place == TW_ON_DEVICE) {
+        tw_loans_collect(context, true);
+        result = tw_take(context, place, size, flags, &start);
+    }
+    *pointer = start;
+    return result;
+}
+
+uint64_t tw_share_pages(CUcontext context, int pages, uint64_t size)
+{
+    tw_error error;
+    uint64_t pointer = 0;
+    pthread_mutex_lock(&context->memory.lock);
+    tw_block *range =
+        ask_for_segment(context, &context->memory.supplies[TW_ALIAS_PAGES], size, &pages, &error);
+    // It is the only free block of its supply, so this takes all of it.
+    if (range && take(context, TW_ALIAS_PAGES, size, 0, &pointer))
+        release_range(context, TW_ALIAS_PAGES, range);
+    pthread_mutex_unlock(&context->memory.lock);
+    return pointer;
+}
+
+static bool give(CUcontext context, tw_place place, uint64_t pointer)
 {
     tw_supply *supply = &context->memory.supplies[place];
     tw_block *block = tw_heap_find(&supply->heap, pointer);
-    TW_REQUIRE(block && block->start == pointer);
+    if (!block || block->start != pointer)
+        return false;
     supply->used -= block->size;
     block = tw_heap_give(&supply->heap, block);
     if (tw_block_is_idle_range(block)) {
         supply->idle += block->size;
-        if (supply->idle > MAX_IDLE_BYTES)
+        if (supply->idle > MAX_IDLE_BYTES || place == TW_ALIAS_PAGES)
             release_range(context, place, block);
     }
-    return CUDA_SUCCESS;
+    return true;
 }
 
-static CUresult release(tw_place place, uint64_t pointer)
+bool tw_give(CUcontext context, tw_place place, uint64_t pointer)
 {
-    CUcontext owner = tw_context_around(pointer);
-    TW_ENTER(context, owner);
+    pthread_mutex_lock(&context->memory.lock);
+    bool given = give(context, place, pointer);
+    pthread_mutex_unlock(&context->memory.lock);
+    return given;
+}
+
+static CUresult release(uint64_t pointer, bool is_pinned)
+{
+    TW_ENTER(context, tw_context_around(pointer));
     if (!pointer)
         return CUDA_SUCCESS;
     // As in CUDA, freeing waits for the device, so no stream can still be using the memory.
-    TW_TRY(tw_link_wait(&context->link, context->last_work));
-    pthread_mutex_lock(&context->memory.lock);
-    CUresult result = give(context, place, pointer);
-    pthread_mutex_unlock(&context->memory.lock);
-    return result;
+    TW_TRY(tw_context_finish(context, UINT64_MAX));
+    tw_range range = tw_locate(pointer);
+    TW_REQUIRE(
+        range.start == pointer &&
+        (is_pinned ? range.place == TW_PINNED : range.place == TW_ON_DEVICE || range.place == TW_MANAGED));
+    if (range.loan)
+        return tw_loan_end(range.loan);
+    return tw_give(context, range.place, pointer) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 bool tw_variables_add(CUcontext context, uint64_t pointer, uint64_t size)
@@ -194,11 +242,8 @@ bool tw_variables_add(CUcontext context, uint64_t pointer, uint64_t size)
     pthread_mutex_lock(&context->memory.lock);
     tw_block *block = tw_heap_add(heap, pointer, size, NULL);
     block = block ? tw_heap_take(heap, block, size) : NULL;
-    if (block) {
-        block->requested = size;
-        block->serial = tw_unique_number();
-        block->flags = 0;
-    }
+    if (block)
+        label(block, size, 0, NULL);
     pthread_mutex_unlock(&context->memory.lock);
     return block;
 }
@@ -227,10 +272,7 @@ TW_CALL(cuMemAlloc_v2, CUdeviceptr *pointer, size_t size)
 {
     TW_TRY(tw_ready());
     TW_REQUIRE(pointer && size);
-    uint64_t start = 0;
-    CUresult result = allocate(TW_ON_DEVICE, size, 0, &start);
-    *pointer = start;
-    return result;
+    return tw_allocate(TW_ON_DEVICE, size, 0, pointer);
 }
 
 TW_CALL(cuMemAllocPitch_v2, CUdeviceptr *pointer, size_t *pitch, size_t width, size_t height,
@@ -246,15 +288,15 @@ TW_CALL(cuMemAllocPitch_v2, CUdeviceptr *pointer, size_t *pitch, size_t width, s
 
 TW_CALL(cuMemFree_v2, CUdeviceptr pointer)
 {
-    return release(TW_ON_DEVICE, pointer);
+    return release(pointer, false);
 }
 
 TW_CALL(cuMemHostAlloc, void **pointer, size_t size, unsigned flags)
 {
     TW_REQUIRE(pointer && flags <= (CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP |
                                     CU_MEMHOSTALLOC_WRITECOMBINED));
-    uint64_t start = 0;
-    CUresult result = allocate(TW_PINNED, size, flags, &start);
+    CUdeviceptr start = 0;
+    CUresult result = tw_allocate(TW_PINNED, size, flags, &start);
     *pointer = (void *)start;
     return result;
 }
@@ -266,18 +308,26 @@ TW_CALL(cuMemAllocHost_v2, void **pointer, size_t size)
 
 TW_CALL(cuMemFreeHost, void *pointer)
 {
-    return release(TW_PINNED, (uint64_t)pointer);
+    return release((uint64_t)pointer, true);
 }
 
 TW_CALL(cuMemGetInfo_v2, size_t *available, size_t *total)
 {
     TW_ENTER(context, NULL);
     uint64_t all = tw_driver.devices[context->device]->memory_bytes;
+    tw_loans_collect(context, false);
+    tw_error error;
+    Tw__Reply *reply = tw_link_call(
+        &context->link, (tw_request){.command = TW_COMMAND(MEASURE, .measure = &tw_nothing)}, &error);
+    if (!reply)
+        return (CUresult)error.status;
+    const tw_supply *supply = &context->memory.supplies[TW_ON_DEVICE];
     pthread_mutex_lock(&context->memory.lock);
-    uint64_t used = context->memory.supplies[TW_ON_DEVICE].used;
+    uint64_t unused = reply->size + supply->reserved - supply->used;
     pthread_mutex_unlock(&context->memory.lock);
+    tw_reply_free(reply);
     if (available)
-        *available = all - TW_MIN(used, all);
+        *available = TW_MIN(unused, all);
     if (total)
         *total = all;
     return CUDA_SUCCESS;

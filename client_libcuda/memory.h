@@ -7,10 +7,15 @@
 
 typedef enum tw_place {
     TW_ON_DEVICE,
-    TW_PINNED,
     TW_VARIABLES, // of a module
-    TW_PAGEABLE,  // outside all contexts' windows
-    TW_NOWHERE,   // inside a window, but not allocated
+    // From here on, the host can use the pointer.
+    TW_PINNED,
+    TW_MANAGED,
+    TW_ALIAS_PAGES, // registered pages, at the address that the worker has for them
+    // The next two are outside all contexts' windows.
+    TW_REGISTERED,
+    TW_PAGEABLE,
+    TW_NOWHERE, // inside a window, but not allocated
 } tw_place;
 
 typedef struct tw_supply {
@@ -22,7 +27,7 @@ typedef struct tw_supply {
 
 typedef struct tw_memory {
     pthread_mutex_t lock;
-    tw_supply supplies[TW_PAGEABLE];
+    tw_supply supplies[TW_REGISTERED];
 } tw_memory;
 
 // The allocation around a pointer.
@@ -32,13 +37,32 @@ typedef struct tw_range {
     uint64_t start, size;
     uint64_t serial;
     unsigned flags;
+    struct tw_loan *loan; // for memory from a pool
+    uint64_t alias;       // the worker's pointer to the start of registered memory, or 0
 } tw_range;
+
+static inline bool tw_is_on_host(const tw_range *range)
+{
+    return range->place >= TW_PINNED && range->place <= TW_PAGEABLE;
+}
 
 TW_EXPORT CUresult cuMemAlloc_v2(CUdeviceptr *pointer, size_t size);
 TW_EXPORT CUresult cuMemFree_v2(CUdeviceptr pointer);
 
 // Knows all contexts.
 tw_range tw_locate(uint64_t pointer);
+
+// In the current context.
+CUresult tw_allocate(tw_place place, uint64_t size, unsigned flags, CUdeviceptr *pointer);
+
+// These need the context entered, and do not wait for work that may use the memory.
+CUresult tw_take(CUcontext context, tw_place place, uint64_t size, unsigned flags, uint64_t *pointer);
+// False unless an allocation starts there.
+bool tw_give(CUcontext context, tw_place place, uint64_t pointer);
+// Makes a block of device memory a new allocation of `size` bytes. With 0, it stays taken but is not found.
+void tw_label(CUcontext context, uint64_t pointer, uint64_t size, struct tw_loan *loan);
+// Takes a whole memfd as TW_ALIAS_PAGES. Gives 0 on failure.
+uint64_t tw_share_pages(CUcontext context, int pages, uint64_t size);
 
 // Makes addresses inaccessible and keeps them from other use. `at` may be 0. Gives 0 on failure.
 uint64_t tw_reserve(uint64_t at, uint64_t size);

@@ -5,8 +5,14 @@
 #include <string.h>
 
 #include "client_libcuda/context.h"
+#include "client_libcuda/managed.h"
+#include "common/clock.h"
 #include "proto/socket.h"
 #include "translate/abi.h"
+
+enum {
+    VARIABLES_ALIGNMENT = 4096
+};
 
 // Like a kernel's tree, a module's tree of variables holds pointers to the `name` members.
 typedef struct variable {
@@ -119,7 +125,13 @@ static void free_module(CUmodule module)
     while (!LIST_EMPTY(&module->functions))
         free_function(LIST_FIRST(&module->functions));
     tdestroy(module->known_variables, free_variable);
-    tw_variables_remove(module->handle.context, module->variables);
+    CUcontext context = module->handle.context;
+    tw_variables_remove(context, module->variables);
+    if (module->managed) {
+        // Kernels that are still running must not write to the memory's next owner.
+        if (!tw_link_wait_until(&context->link, context->link.sent, tw_now() + TW_SECOND))
+            tw_give(context, TW_MANAGED, module->managed);
+    }
     LIST_REMOVE(module, in_library);
     LIST_REMOVE(module, in_context);
     tw_handle_free(module);
@@ -146,6 +158,38 @@ void tw_modules_drop(CUcontext context)
     pthread_mutex_unlock(&tw_code_lock);
 }
 
+// A module's variables stand together, so with one managed variable all of them are.
+static bool manage_variables(CUmodule module, uint64_t size, tw_error *error)
+{
+    CUcontext context = module->handle.context;
+    if (!tw_can_manage(context, error))
+        return false;
+    // The program has their addresses, which lie in that context's window.
+    if (module->library->home)
+        return tw_fail(error, TW_NOT_SUPPORTED,
+                       "code with managed variables runs only in its first context, and not after a reset");
+    if (tw_take(context, TW_MANAGED, size + VARIABLES_ALIGNMENT, 0, &module->managed))
+        return out_of_memory(error);
+    module->library->home = context;
+    Tw__Move move = TW_MESSAGE(move, module->handle.id, tw_align_up(module->managed, VARIABLES_ALIGNMENT));
+    Tw__Reply *reply = tw_link_call(
+        &context->link, (tw_request){.command = TW_COMMAND(MOVE_VARIABLES, .move_variables = &move)}, error);
+    if (!reply)
+        return false;
+    tw_reply_free(reply);
+    // The host may read the initial values at once. A fault shows at the next call.
+    (void)tw_link_wait(&context->link, context->link.sent);
+    return true;
+}
+
+static bool place_variables(CUmodule module, const Tw__Reply *loaded, tw_error *error)
+{
+    if (loaded->has_managed)
+        return manage_variables(module, loaded->size, error);
+    module->variables = loaded->pointer;
+    return tw_variables_add(module->handle.context, loaded->pointer, loaded->size) || out_of_memory(error);
+}
+
 CUmodule tw_library_module(CUlibrary library, CUcontext context, tw_error *error)
 {
     CUmodule module;
@@ -163,15 +207,14 @@ CUmodule tw_library_module(CUlibrary library, CUcontext context, tw_error *error
     }
     module->library = library;
     module->target = reply->target;
-    module->variables = reply->size ? reply->pointer : 0;
     LIST_INSERT_HEAD(&library->modules, module, in_library);
     LIST_INSERT_HEAD(&context->modules, module, in_context);
-    bool complete = !reply->size || tw_variables_add(context, reply->pointer, reply->size);
+    bool complete = !reply->size || place_variables(module, reply, error);
     tw_reply_free(reply);
     if (complete)
         return module;
     free_module(module);
-    return out_of_memory(error);
+    return NULL;
 }
 
 // A launch copies the parameters by this layout, so it must hold whatever the daemon says.

@@ -11,6 +11,7 @@ struct CUlib_st {
     tw_handle handle;
     tw_image image;
     bool is_hidden; // it ends with its one module
+    CUcontext home; // the one that got its managed variables, or NULL
     void *kernels;  // a search tree, by name
     LIST_HEAD(, CUmod_st) modules;
 };
@@ -20,6 +21,7 @@ struct CUmod_st {
     CUlibrary library;
     uint32_t target;
     uint64_t variables;    // pointer, or 0
+    uint64_t managed;      // the managed memory that holds them instead, or 0
     void *known_variables; // a search tree, by name
     LIST_HEAD(, CUfunc_st) functions;
     LIST_ENTRY(CUmod_st) in_library, in_context;

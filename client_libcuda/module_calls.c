@@ -1,58 +1,20 @@
 // The entry points that load modules and libraries, and find what is in them.
-#include <stdio.h>
-#include <string.h>
-
 #include "client_libcuda/context.h"
+#include "client_libcuda/jit.h"
 #include "client_libcuda/module.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "proto/socket.h"
 
-typedef struct jit_options {
-    unsigned count;
-    CUjit_option *names;
-    void **values;
-} jit_options;
-
 // How code is to be loaded.
 typedef struct load {
     const void *data;
     const char *path; // in place of the data
-    jit_options jit;
+    tw_jit_options jit;
     bool preserved;   // the data outlives the library
     CUmodule *module; // one of these two receives the result
     CUlibrary *library;
 } load;
-
-static void **jit_value(const jit_options *jit, CUjit_option name)
-{
-    for (unsigned i = 0; i < jit->count; i++) {
-        if (jit->names[i] == name)
-            return &jit->values[i];
-    }
-    return NULL;
-}
-
-static void write_log(const jit_options *jit, CUjit_option buffer_name, CUjit_option size_name,
-                      const char *text)
-{
-    void **buffer = jit_value(jit, buffer_name), **size = jit_value(jit, size_name);
-    size_t room = size ? (unsigned)(uintptr_t)*size : 0;
-    if (!buffer || !*buffer || !room)
-        return;
-    snprintf(*buffer, room, "%s", text);
-    *size = (void *)strlen(*buffer);
-}
-
-// The other options tune NVIDIA's compiler, and change no result.
-static void answer_options(const jit_options *jit, const char *failure, uint64_t nanoseconds)
-{
-    write_log(jit, CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, "");
-    write_log(jit, CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, failure);
-    void **time = jit_value(jit, CU_JIT_WALL_TIME);
-    if (time)
-        memcpy(time, &(float){(float)nanoseconds / 1e6F}, sizeof(float));
-}
 
 // With a context, code that does not come from a program's own fatbin is loaded now, so that errors in it
 // are reported here.
@@ -88,10 +50,7 @@ static CUresult run_load(load job)
     CUresult no_context = tw_enter(NULL, &context);
     TW_TRY(job.module ? no_context : tw_ready());
     TW_REQUIRE((job.module || job.library) && (job.data || job.path));
-    TW_REQUIRE(!job.jit.count || (job.jit.names && job.jit.values));
-    void **symbols = jit_value(&job.jit, CU_JIT_GLOBAL_SYMBOL_COUNT);
-    if (symbols && *symbols)
-        return tw_unsupported("CU_JIT_GLOBAL_SYMBOL_NAMES");
+    TW_TRY(tw_jit_check(&job.jit));
 
     uint64_t start = tw_now();
     tw_error error;
@@ -102,7 +61,7 @@ static CUresult run_load(load job)
     bool loaded = make_library(&job, image, no_context ? NULL : context, &error);
     if (job.path)
         tw_file_unmap(data);
-    answer_options(&job.jit, loaded ? "" : error.message, tw_now() - start);
+    tw_jit_answer(&job.jit, loaded ? "" : error.message, tw_now() - start);
     return loaded ? CUDA_SUCCESS : tw_code_failure(&error);
 }
 
@@ -156,7 +115,7 @@ TW_CALL(cuModuleGetLoadingMode, CUmoduleLoadingMode *mode)
 static CUresult pass_host_functions(CUcontext wanted)
 {
     TW_ENTER(context, wanted);
-    return tw_link_wait(&context->link, context->callbacks.last_hold);
+    return tw_pass_backlog(context, NULL);
 }
 
 static CUresult unload(CUlibrary library)
@@ -224,6 +183,25 @@ TW_CALL(cuLibraryGetGlobal, CUdeviceptr *pointer, size_t *size, CUlibrary librar
     CUmodule module;
     TW_TRY(cuLibraryGetModule(&module, library));
     return cuModuleGetGlobal_v2(pointer, size, module, name);
+}
+
+// A runtime asks before it has a context, and keeps the answer for good.
+TW_CALL(cuLibraryGetManaged, CUdeviceptr *pointer, size_t *size, CUlibrary library, const char *name)
+{
+    TW_TRY(tw_handle_check(library, TW_LIBRARY));
+    TW_REQUIRE(name && (pointer || size));
+    CUcontext home = library->home;
+    if (!home && (tw_context_resolve(&home) || !home->active))
+        TW_TRY(tw_context_on(home ? home->device : 0, &home));
+    TW_ENTER(context, home);
+    tw_error error;
+    pthread_mutex_lock(&tw_code_lock);
+    CUmodule module = tw_library_module(library, context, &error);
+    if (module && !module->managed)
+        tw_error_set(&error, TW_NOT_FOUND, "the library has no managed variables");
+    bool found = module && module->managed && tw_module_variable(module, name, pointer, size, &error);
+    pthread_mutex_unlock(&tw_code_lock);
+    return found ? CUDA_SUCCESS : tw_code_failure(&error);
 }
 
 TW_CALL(cuLibraryGetKernel, CUkernel *kernel, CUlibrary library, const char *name)

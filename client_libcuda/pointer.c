@@ -2,27 +2,34 @@
 #include <string.h>
 
 #include "client_libcuda/context.h"
-
-enum {
-    NO_DEVICE_ORDINAL = -2
-};
+#include "common/log.h"
 
 static bool is_allocated(const tw_range *range)
 {
     return range->place < TW_PAGEABLE;
 }
 
-static bool kernels_reach(const tw_range *range)
+// What kernels must use for the pointer, or 0 when they cannot reach it.
+static uint64_t device_pointer(const tw_range *range, uint64_t pointer)
 {
-    return is_allocated(range) &&
-           (range->place != TW_PINNED || tw_driver.devices[range->context->device]->maps_host_memory);
+    if (!is_allocated(range) ||
+        (tw_is_on_host(range) && !tw_driver.devices[range->context->device]->maps_host_memory))
+        return 0;
+    if (range->place != TW_REGISTERED)
+        return pointer;
+    return range->alias ? range->alias + (pointer - range->start) : 0;
+}
+
+static bool is_pinned(const tw_range *range)
+{
+    return is_allocated(range) && tw_is_on_host(range) && range->place != TW_MANAGED;
 }
 
 // The size of the attribute's value, or 0 when there is no such attribute.
 static size_t attribute_of(const tw_range *range, uint64_t pointer, CUpointer_attribute attribute,
                            uint64_t *value)
 {
-    bool known = is_allocated(range), pinned = range->place == TW_PINNED;
+    bool known = is_allocated(range), pinned = is_pinned(range);
     const struct {
         size_t size;
         uint64_t value;
@@ -31,23 +38,23 @@ static size_t attribute_of(const tw_range *range, uint64_t pointer, CUpointer_at
         [CU_POINTER_ATTRIBUTE_MEMORY_TYPE] = {4, pinned  ? CU_MEMORYTYPE_HOST
                                                  : known ? CU_MEMORYTYPE_DEVICE
                                                          : 0},
-        [CU_POINTER_ATTRIBUTE_DEVICE_POINTER] = {8, kernels_reach(range) ? pointer : 0},
-        [CU_POINTER_ATTRIBUTE_HOST_POINTER] = {8, pinned || !known ? pointer : 0},
+        [CU_POINTER_ATTRIBUTE_DEVICE_POINTER] = {8, device_pointer(range, pointer)},
+        [CU_POINTER_ATTRIBUTE_HOST_POINTER] = {8, tw_is_on_host(range) || !known ? pointer : 0},
         [CU_POINTER_ATTRIBUTE_SYNC_MEMOPS] = {4, 0},
         [CU_POINTER_ATTRIBUTE_BUFFER_ID] = {8, range->serial},
-        [CU_POINTER_ATTRIBUTE_IS_MANAGED] = {4, 0},
+        [CU_POINTER_ATTRIBUTE_IS_MANAGED] = {4, range->place == TW_MANAGED},
         [CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL] = {4, (uint64_t)(known ? range->context->device
-                                                                     : NO_DEVICE_ORDINAL)},
+                                                                     : CU_DEVICE_INVALID)},
         [CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE] = {4, 0},
         [CU_POINTER_ATTRIBUTE_RANGE_START_ADDR] = {8, range->start},
         [CU_POINTER_ATTRIBUTE_RANGE_SIZE] = {8, range->size},
         [CU_POINTER_ATTRIBUTE_MAPPED] = {4, known},
         [CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES] = {8, 0},
         [CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE] = {4, 0},
-        [CU_POINTER_ATTRIBUTE_ACCESS_FLAGS] = {4, kernels_reach(range)
+        [CU_POINTER_ATTRIBUTE_ACCESS_FLAGS] = {4, device_pointer(range, pointer)
                                                       ? CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE
                                                       : 0},
-        [CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE] = {8, 0},
+        [CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE] = {8, range->loan ? (uint64_t)range->loan->pool : 0},
     };
     if ((unsigned)attribute >= TW_COUNT(rows))
         return 0;
@@ -76,8 +83,8 @@ TW_CALL(cuPointerGetAttribute, void *data, CUpointer_attribute attribute, CUdevi
     TW_TRY(tw_ready());
     tw_range range = tw_locate(pointer);
     TW_REQUIRE(is_allocated(&range));
-    TW_REQUIRE(attribute != CU_POINTER_ATTRIBUTE_HOST_POINTER || range.place == TW_PINNED);
-    TW_REQUIRE(attribute != CU_POINTER_ATTRIBUTE_DEVICE_POINTER || kernels_reach(&range));
+    TW_REQUIRE(attribute != CU_POINTER_ATTRIBUTE_HOST_POINTER || tw_is_on_host(&range));
+    TW_REQUIRE(attribute != CU_POINTER_ATTRIBUTE_DEVICE_POINTER || device_pointer(&range, pointer));
     return cuPointerGetAttributes(1, &attribute, &data, pointer);
 }
 
@@ -98,10 +105,13 @@ TW_CALL(cuMemHostGetDevicePointer_v2, CUdeviceptr *pointer, void *host, unsigned
 {
     TW_ENTER(context, NULL);
     tw_range range = tw_locate((uint64_t)host);
-    TW_REQUIRE(pointer && !flags && range.place == TW_PINNED);
-    if (range.context != context || !kernels_reach(&range))
+    TW_REQUIRE(pointer && !flags && is_allocated(&range) && tw_is_on_host(&range));
+    if (range.place == TW_REGISTERED && !range.alias) {
+        tw_log("kernels cannot reach this registered memory: it must be whole pages of private memory");
+        return CUDA_ERROR_NOT_SUPPORTED;
+    }
+    if (range.context != context || !(*pointer = device_pointer(&range, (uint64_t)host)))
         return tw_unsupported("mapping this pinned memory into this context");
-    *pointer = (CUdeviceptr)host;
     return CUDA_SUCCESS;
 }
 
@@ -109,7 +119,7 @@ TW_CALL(cuMemHostGetFlags, unsigned *flags, void *host)
 {
     TW_ENTER(context, NULL);
     tw_range range = tw_locate((uint64_t)host);
-    TW_REQUIRE(flags && range.place == TW_PINNED);
-    *flags = range.flags | (kernels_reach(&range) ? CU_MEMHOSTALLOC_DEVICEMAP : 0);
+    TW_REQUIRE(flags && is_pinned(&range));
+    *flags = range.flags | (device_pointer(&range, range.start) ? CU_MEMHOSTALLOC_DEVICEMAP : 0);
     return CUDA_SUCCESS;
 }

@@ -104,7 +104,7 @@ static CUresult upload_pieces(job *work, tw_lane *lane)
     CUcontext context = work->stream->handle.context;
     for (Tw__Copy piece; next_piece(work, &piece);) {
         slot space = next_slot(context, lane);
-        TW_TRY(tw_link_wait(&context->link, *space.last_use));
+        TW_TRY(tw_wait(context, *space.last_use));
         Tw__Copy first_half = tw_into_buffer(piece, space.here);
         tw_copy_on_host(&first_half);
         TW_TRY(send_half(work->stream, tw_out_of_buffer(piece, space.there), &space));
@@ -123,11 +123,11 @@ static CUresult download_pieces(job *work, tw_lane *lane)
         bool more = next_piece(work, &piece);
         if (more) {
             space = next_slot(context, lane);
-            TW_TRY(tw_link_wait(&context->link, *space.last_use));
+            TW_TRY(tw_wait(context, *space.last_use));
             TW_TRY(send_half(work->stream, tw_into_buffer(piece, space.there), &space));
         }
         if (arrival) {
-            TW_TRY(tw_link_wait(&context->link, *arrival));
+            TW_TRY(tw_wait(context, *arrival));
             tw_copy_on_host(&arriving);
         }
         if (!more)
@@ -160,6 +160,8 @@ static void *move_pieces(void *argument)
 
 static CUresult move(CUstream stream, const Tw__Copy *copy, bool is_upload)
 {
+    // A held stream would keep its lane from the others.
+    TW_TRY(tw_pass_backlog(stream->handle.context, stream));
     uint64_t bytes = copy->width * copy->height;
     uint64_t piece_bytes = tw_align_up(TW_MIN(bytes / 8 + 1, SLOT_BYTES), SMALLEST_PIECE);
     job work = {.stream = stream, .is_upload = is_upload, .pieces = tw_pieces_of(copy, piece_bytes)};
@@ -176,7 +178,8 @@ static CUresult move(CUstream stream, const Tw__Copy *copy, bool is_upload)
 
 CUresult tw_upload(CUstream stream, const Tw__Copy *copy)
 {
-    if (copy->height > 1 || copy->width > INLINE_BYTES)
+    uint64_t largest = tw_backlog_holds(stream->handle.context, stream) ? TW_MAX_BULK : INLINE_BYTES;
+    if (copy->height > 1 || copy->width > largest)
         return move(stream, copy, true);
     return tw_submit(stream, &(Tw__Command)TW_COMMAND(WRITE, .write = copy->to), (const void *)copy->from,
                      copy->width, NULL);

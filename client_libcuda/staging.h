@@ -13,7 +13,7 @@ enum {
 typedef struct tw_lane {
     pthread_mutex_t lock;
     unsigned turn;
-    uint64_t last_use[2]; // command numbers
+    uint64_t last_use[2]; // tickets
 } tw_lane;
 
 typedef struct tw_staging {

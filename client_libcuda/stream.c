@@ -1,7 +1,18 @@
 #include "client_libcuda/stream.h"
 
 #include "client_libcuda/context.h"
-#include "proto/socket.h"
+#include "common/clock.h"
+
+// Above the worker's numbers for created streams.
+#define PER_THREAD_NUMBERS (1U << 31)
+
+void tw_streams_init(CUcontext context)
+{
+    context->last_work = context->last_blocking_work = 0;
+    context->legacy_stream = (struct CUstream_st){.handle.context = context, .serial = tw_unique_number()};
+    context->side_stream = (struct CUstream_st){
+        .handle.context = context, .flags = CU_STREAM_NON_BLOCKING, .serial = tw_unique_number()};
+}
 
 static CUstream own_stream(CUcontext context)
 {
@@ -9,11 +20,11 @@ static CUstream own_stream(CUcontext context)
     static _Thread_local uint64_t context_serial;
     if (!stream.serial) {
         stream.serial = tw_unique_number();
-        stream.number = (uint32_t)stream.serial | 1U << 31; // above those of created streams
+        stream.number = (uint32_t)stream.serial | PER_THREAD_NUMBERS;
     }
     if (context_serial != context->serial) {
-        // The thread has been in another context, and anything sent to this one may be its own earlier work.
-        stream.last = context_serial ? context->last_blocking_work : 0;
+        stream.wanders = context_serial;
+        stream.last = stream.last_held = 0;
         stream.handle.context = context;
         context_serial = context->serial;
     }
@@ -31,39 +42,105 @@ CUresult tw_enter_stream(CUstream *stream, CUcontext *entered)
     return CUDA_SUCCESS;
 }
 
-static void raise_to(_Atomic uint64_t *counter, uint64_t value)
+void tw_raise(_Atomic uint64_t *counter, uint64_t value)
 {
     for (uint64_t old = *counter; old < value && !atomic_compare_exchange_weak(counter, &old, value);) {
     }
 }
 
-CUresult tw_submit(CUstream stream, Tw__Command *command, const void *bulk, size_t size, uint64_t *number)
+void tw_note_work(CUcontext context, uint64_t number, bool is_blocking)
+{
+    tw_raise(&context->last_work, number);
+    if (is_blocking)
+        tw_raise(&context->last_blocking_work, number);
+}
+
+static CUresult submit_after(tw_ticket after, CUstream stream, Tw__Command *command, const void *bulk,
+                             size_t size, tw_ticket *ticket)
 {
     CUcontext context = stream->handle.context;
-    uint64_t sent;
+    tw_ticket sent = 0;
     command->stream = stream->number;
-    TW_TRY(tw_link_send(&context->link, command, bulk, size, &sent));
-    raise_to(&stream->last, sent);
-    raise_to(&context->last_work, sent);
-    if (!(stream->flags & CU_STREAM_NON_BLOCKING))
-        raise_to(&context->last_blocking_work, sent);
-    if (number)
-        *number = sent;
+    if (context->backlog.count)
+        TW_TRY(tw_backlog_add(context, stream, &(tw_step){command, NULL, bulk, size, after}, &sent));
+    if (!sent) {
+        TW_TRY(tw_link_send(&context->link, command, bulk, size, &sent));
+        tw_raise(&stream->last, sent);
+        tw_note_work(context, sent, tw_is_blocking(stream));
+    }
+    if (ticket)
+        *ticket = sent;
     return CUDA_SUCCESS;
 }
 
-uint64_t tw_stream_end(CUstream stream)
+CUresult tw_submit(CUstream stream, Tw__Command *command, const void *bulk, size_t size, tw_ticket *ticket)
 {
-    CUcontext context = stream->handle.context;
-    if (!stream->number)
+    return submit_after(0, stream, command, bulk, size, ticket);
+}
+
+CUresult tw_submit_task(CUstream stream, tw_task *task, const void *data, size_t size)
+{
+    // Otherwise the task could wait for work that other streams get later, and that may wait for it.
+    if (tw_stream_query(stream))
+        TW_TRY(tw_submit(stream, &(Tw__Command)TW_COMMAND(MARK, .mark = &tw_nothing), NULL, 0, NULL));
+    tw_ticket ticket;
+    return tw_backlog_add(stream->handle.context, stream, &(tw_step){NULL, task, data, size, 0}, &ticket);
+}
+
+uint64_t tw_sent_work(CUcontext context, CUstream stream)
+{
+    if (!stream)
+        return context->last_work;
+    // Anything that was sent to this context may be a wandering thread's own earlier work.
+    if (tw_is_legacy(stream) || stream->wanders)
         return context->last_blocking_work;
     uint64_t own = stream->last, legacy = context->legacy_stream.last;
-    return stream->flags & CU_STREAM_NON_BLOCKING ? own : TW_MAX(own, legacy);
+    return tw_is_blocking(stream) ? TW_MAX(own, legacy) : own;
+}
+
+// For a stream that is not held.
+static uint64_t last_command(CUcontext context, CUstream stream)
+{
+    uint64_t sent = tw_sent_work(context, stream);
+    uint64_t released = stream ? tw_backlog_number(context, stream->last_held, 0) : 0;
+    return TW_MAX(sent, released);
+}
+
+CUresult tw_work_end(CUcontext context, CUstream stream, tw_ticket *ticket)
+{
+    TW_TRY(tw_backlog_add(context, stream, &(tw_step){0}, ticket));
+    if (!*ticket)
+        *ticket = last_command(context, stream);
+    return CUDA_SUCCESS;
+}
+
+CUresult tw_stream_query(CUstream stream)
+{
+    CUcontext context = stream->handle.context;
+    return tw_backlog_holds(context, stream) ? CUDA_ERROR_NOT_READY
+                                             : tw_poll(context, last_command(context, stream));
 }
 
 CUresult tw_stream_finish(CUstream stream)
 {
-    return tw_link_wait(&stream->handle.context->link, tw_stream_end(stream));
+    tw_ticket end;
+    TW_TRY(tw_work_end(stream->handle.context, stream, &end));
+    return tw_wait(stream->handle.context, end);
+}
+
+CUresult tw_pass_backlog(CUcontext context, CUstream stream)
+{
+    tw_ticket end;
+    TW_TRY(tw_backlog_add(context, stream, &(tw_step){0}, &end));
+    (void)tw_backlog_number(context, end, UINT64_MAX);
+    return context->link.fault;
+}
+
+CUresult tw_context_finish(CUcontext context, uint64_t deadline)
+{
+    tw_ticket end;
+    TW_TRY(tw_work_end(context, NULL, &end));
+    return tw_wait_until(context, end, deadline);
 }
 
 TW_CALL(cuStreamCreate, CUstream *result, unsigned flags)
@@ -127,6 +204,9 @@ TW_CALL(cuEventCreate, CUevent *result, unsigned flags)
 
 TW_CALL(cuEventDestroy_v2, CUevent event)
 {
+    TW_TRY(tw_handle_check(event, TW_EVENT));
+    // The next event gets its place for the time.
+    tw_backlog_cancel(event->handle.context, event->last);
     return destroy(event, TW_EVENT);
 }
 TW_ALIAS(cuEventDestroy, cuEventDestroy_v2);
@@ -136,10 +216,14 @@ CUresult tw_event_record(CUevent event, CUstream stream)
     TW_ENTER_STREAM(context, stream);
     if (!tw_handle_is(event, TW_EVENT) || event->handle.context != context)
         return CUDA_ERROR_INVALID_HANDLE;
-    if (!(event->flags & CU_EVENT_DISABLE_TIMING))
-        TW_TRY(tw_submit(stream, &(Tw__Command)TW_COMMAND(TIMESTAMP, .timestamp = event->handle.id), NULL, 0,
-                         NULL));
-    event->last = tw_stream_end(stream);
+    bool is_timed = !(event->flags & CU_EVENT_DISABLE_TIMING);
+    Tw__Command stamp = TW_COMMAND(TIMESTAMP, .timestamp = event->handle.id);
+    Tw__Command mark = TW_COMMAND(MARK, .mark = &tw_nothing);
+    tw_ticket ticket = 0;
+    if (is_timed || tw_stream_query(stream))
+        TW_TRY(tw_submit(stream, is_timed ? &stamp : &mark, NULL, 0, &ticket));
+    // An earlier recording that is still held would overwrite the time.
+    tw_backlog_cancel(context, atomic_exchange(&event->last, ticket));
     event->stream_serial = stream->serial;
     event->recorded = true;
     return CUDA_SUCCESS;
@@ -149,26 +233,49 @@ TW_CALL(cuEventQuery, CUevent event)
 {
     TW_TRY(tw_handle_check(event, TW_EVENT));
     TW_ENTER(context, event->handle.context);
-    return tw_link_query(&context->link, event->last);
+    return tw_poll(context, event->last);
 }
 
 TW_CALL(cuEventSynchronize, CUevent event)
 {
     TW_TRY(tw_handle_check(event, TW_EVENT));
     TW_ENTER(context, event->handle.context);
-    return tw_link_wait(&context->link, event->last);
+    return tw_wait(context, event->last);
+}
+
+typedef struct foreign_point {
+    CUcontext context;
+    uint64_t serial;
+    tw_ticket ticket;
+} foreign_point;
+
+// Work in a context that has failed or ended is as done as it will ever be.
+static CUresult wait_for_point(CUcontext waiter, void *data, CUresult status)
+{
+    (void)waiter;
+    const foreign_point *point = data;
+    CUcontext context TW_ENTERED = NULL;
+    if (status || tw_enter(point->context, &context) || context->serial != point->serial)
+        return CUDA_SUCCESS;
+    CUresult result = tw_wait_until(context, point->ticket, tw_now() + TW_MILLISECOND);
+    return result == CUDA_ERROR_NOT_READY ? result : CUDA_SUCCESS;
 }
 
 CUresult tw_stream_wait_event(CUstream stream, CUevent event)
 {
     TW_ENTER_STREAM(context, stream);
     TW_TRY(tw_handle_check(event, TW_EVENT));
-    // Workers know nothing of each other, so between contexts it is the caller that waits.
-    if (event->handle.context != context)
-        return cuEventSynchronize(event);
-    if (event->stream_serial == stream->serial || !tw_link_query(&context->link, event->last))
+    TW_ENTER(owner, event->handle.context);
+    foreign_point point = {owner, owner->serial, event->last};
+    if (!tw_poll(owner, point.ticket))
         return CUDA_SUCCESS;
-    return tw_submit(stream, &(Tw__Command)TW_COMMAND(ORDER, .order = &tw_nothing), NULL, 0, NULL);
+    // Workers know nothing of each other, so between contexts it is a thread of ours that waits.
+    if (owner != context)
+        return tw_submit_task(stream, wait_for_point, &point, sizeof point);
+    if (event->stream_serial == stream->serial)
+        return CUDA_SUCCESS;
+    return submit_after(point.ticket, stream, &(Tw__Command)TW_COMMAND(ORDER, .order = &tw_nothing), NULL, 0,
+                        NULL);
 }
 
 static bool has_time(CUevent event)
@@ -183,16 +290,10 @@ TW_CALL(cuEventElapsedTime_v2, float *milliseconds, CUevent start, CUevent end)
     if (!has_time(start) || !has_time(end) || start->handle.context != end->handle.context)
         return CUDA_ERROR_INVALID_HANDLE;
     TW_ENTER(context, start->handle.context);
-    TW_TRY(tw_link_query(&context->link, start->last));
-    TW_TRY(tw_link_query(&context->link, end->last));
-    Tw__Elapsed elapsed = TW_MESSAGE(elapsed, .start = start->handle.id, .end = end->handle.id);
-    tw_error error;
-    Tw__Reply *reply = tw_link_call(
-        &context->link, (tw_request){.command = TW_COMMAND(ELAPSED, .elapsed = &elapsed)}, &error);
-    if (!reply)
-        return (CUresult)error.status;
-    *milliseconds = (float)((double)reply->nanoseconds / 1e6);
-    tw_reply_free(reply);
+    TW_TRY(tw_poll(context, start->last));
+    TW_TRY(tw_poll(context, end->last));
+    const uint64_t *times = tw_ring_times(&context->link.ring);
+    *milliseconds = (float)((double)(int64_t)(times[end->handle.id] - times[start->handle.id]) / 1e6);
     return CUDA_SUCCESS;
 }
 TW_ALIAS(cuEventElapsedTime, cuEventElapsedTime_v2);

@@ -1,36 +1,62 @@
-// Streams and events. Each is little more than the number of the last command that it waits for.
+// Streams and events. Each is little more than the ticket of the last work that it waits for.
 #ifndef TW_CLIENT_LIBCUDA_STREAM_H
 #define TW_CLIENT_LIBCUDA_STREAM_H
 
+#include "client_libcuda/backlog.h"
 #include "client_libcuda/handle.h"
-#include "proto/frame.h"
 
 struct CUstream_st {
     tw_handle handle;
-    uint32_t number; // for the worker; 0 is the legacy stream
+    uint32_t number; // for the worker, which orders stream 0 with all other work
     unsigned flags;
+    bool wanders; // a per-thread stream whose thread has used several contexts
     uint64_t serial;
-    _Atomic uint64_t last;
+    _Atomic uint64_t last;       // its last command that was sent at once
+    _Atomic tw_ticket last_held; // its last entry in the backlog, or 0
 };
 
 struct CUevent_st {
     tw_handle handle;
     unsigned flags;
     _Atomic bool recorded;
-    _Atomic uint64_t last;
+    _Atomic tw_ticket last;
     _Atomic uint64_t stream_serial;
 };
 
+// Readies the streams that every context has.
+void tw_streams_init(CUcontext context);
 // For TW_ENTER_STREAM.
 CUresult tw_enter_stream(CUstream *stream, CUcontext *entered);
 
+// Whether it takes turns with the legacy stream.
+static inline bool tw_is_blocking(CUstream stream)
+{
+    return !(stream->flags & CU_STREAM_NON_BLOCKING);
+}
+
+static inline bool tw_is_legacy(CUstream stream)
+{
+    return !stream->number && tw_is_blocking(stream);
+}
+
+void tw_raise(_Atomic uint64_t *counter, uint64_t value);
+void tw_note_work(CUcontext context, uint64_t number, bool is_blocking);
+// The last command of those sent at once that the stream, or with NULL the context, waits for.
+uint64_t tw_sent_work(CUcontext context, CUstream stream);
+
 // These take a real stream whose context was entered.
 
-// Sends work. `number` may be NULL.
-CUresult tw_submit(CUstream stream, Tw__Command *command, const void *bulk, size_t size, uint64_t *number);
-// The command that must be done for the stream to be idle.
-uint64_t tw_stream_end(CUstream stream);
+// Sends work, now or when the stream is no longer held. `ticket` may be NULL.
+CUresult tw_submit(CUstream stream, Tw__Command *command, const void *bulk, size_t size, tw_ticket *ticket);
+// Holds the stream until the task has run.
+CUresult tw_submit_task(CUstream stream, tw_task *task, const void *data, size_t size);
+// What must be done for the stream, or with NULL the context, to be idle.
+CUresult tw_work_end(CUcontext context, CUstream stream, tw_ticket *ticket);
+CUresult tw_stream_query(CUstream stream);
 CUresult tw_stream_finish(CUstream stream);
+// Waits until nothing in the backlog holds the stream, or with NULL any stream.
+CUresult tw_pass_backlog(CUcontext context, CUstream stream);
+CUresult tw_context_finish(CUcontext context, uint64_t deadline);
 
 // These take any stream handle but NULL.
 CUresult tw_event_record(CUevent event, CUstream stream);

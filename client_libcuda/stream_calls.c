@@ -48,7 +48,7 @@ TW_STREAM_CALL(cuStreamAddCallback, CUstream stream, CUstreamCallback function, 
 TW_STREAM_CALL(cuStreamQuery, CUstream stream)
 {
     ENTER(context, stream);
-    return tw_link_query(&context->link, tw_stream_end(stream));
+    return tw_stream_query(stream);
 }
 
 TW_STREAM_CALL(cuStreamSynchronize, CUstream stream)

@@ -29,7 +29,7 @@ void tw_textures_drop(tw_textures *textures)
 
 CUresult tw_send_texture(CUcontext context, CUdeviceptr pointer, const tw_texture *texture)
 {
-    return tw_submit(&context->legacy_stream, &(Tw__Command)TW_COMMAND(WRITE, .write = pointer), texture,
+    return tw_submit(&context->side_stream, &(Tw__Command)TW_COMMAND(WRITE, .write = pointer), texture,
                      sizeof *texture, NULL);
 }
 

@@ -81,6 +81,8 @@ static CUresult update(CUtexref reference, tw_binding *binding, bool has_new_res
     if (failure)
         memset(&texture, 0, sizeof texture);
     reference->binding = *binding;
+    // Launches that are still held were given the old binding.
+    TW_TRY(tw_pass_backlog(context, NULL));
     return tw_send_texture(context, reference->pointer, &texture);
 }
 

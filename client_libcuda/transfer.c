@@ -1,6 +1,7 @@
 #include "client_libcuda/transfer.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "client_libcuda/context.h"
 
@@ -8,71 +9,102 @@ enum {
     BOUNCE_BYTES = 16 << 20
 };
 
-// Checks that the rows lie within one allocation, where we know of one.
-static CUresult locate_rows(uint64_t pointer, uint64_t pitch, uint64_t width, uint64_t height, bool on_device,
-                            tw_range *range)
+// Checks that the rows lie within one allocation, where we know of one. Registered pages that the worker has
+// become the worker's pointer to them.
+static CUresult locate_rows(uint64_t *pointer, uint64_t pitch, uint64_t width, uint64_t height,
+                            bool on_device, tw_range *range)
 {
     uint64_t end;
-    TW_REQUIRE(pointer && (height == 1 || pitch >= width) &&
+    TW_REQUIRE(*pointer && (height == 1 || pitch >= width) &&
                !__builtin_mul_overflow(pitch, height - 1, &end) &&
-               !__builtin_add_overflow(end, width, &end) && !__builtin_add_overflow(end, pointer, &end));
-    *range = tw_locate(pointer);
+               !__builtin_add_overflow(end, width, &end) && !__builtin_add_overflow(end, *pointer, &end));
+    *range = tw_locate(*pointer);
     TW_REQUIRE(range->place == TW_PAGEABLE ? !on_device
                                            : range->place != TW_NOWHERE && end - range->start <= range->size);
+    if (range->alias)
+        *pointer += range->alias - range->start;
+    else if (range->place == TW_REGISTERED)
+        range->context = NULL;
     return CUDA_SUCCESS;
 }
 
-static bool is_on_host(const tw_range *range)
+// For memory of any context, or of none. A blocking copy comes after that context's earlier work.
+static CUresult move_with_owner(const tw_range *range, const Tw__Copy *copy, bool is_upload, bool blocking)
 {
-    return range->place == TW_PAGEABLE || range->place == TW_PINNED;
-}
-
-// For memory of any context, or of none, after all of that context's earlier work.
-static CUresult move_with_owner(const tw_range *range, const Tw__Copy *copy, bool is_upload)
-{
-    if (is_on_host(range)) {
+    if (tw_is_on_host(range)) {
         tw_copy_on_host(copy);
         return CUDA_SUCCESS;
     }
     TW_ENTER(owner, range->context);
-    TW_TRY((is_upload ? tw_upload : tw_download)(&owner->legacy_stream, copy));
-    return tw_stream_finish(&owner->legacy_stream);
+    CUstream stream = blocking ? &owner->legacy_stream : &owner->side_stream;
+    TW_TRY((is_upload ? tw_upload : tw_download)(stream, copy));
+    return tw_stream_finish(stream);
 }
 
-// When a side is device memory of another context than the stream's.
-static CUresult copy_across(const Tw__Copy *copy, const tw_range *to, const tw_range *from)
+// Copies by way of the host, and returns when it is done.
+static CUresult copy_across(const Tw__Copy *copy, const tw_range *to, const tw_range *from, bool blocking)
 {
-    if (is_on_host(from) || is_on_host(to))
-        return is_on_host(from) ? move_with_owner(to, copy, true) : move_with_owner(from, copy, false);
+    if (tw_is_on_host(from) || tw_is_on_host(to))
+        return move_with_owner(tw_is_on_host(from) ? to : from, copy, tw_is_on_host(from), blocking);
     tw_pieces pieces = tw_pieces_of(copy, BOUNCE_BYTES);
     void *buffer = malloc(TW_MIN(copy->width * copy->height, BOUNCE_BYTES));
     CUresult result = buffer ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
     for (uint64_t i = 0; !result && i < pieces.count; i++) {
         Tw__Copy down = tw_into_buffer(tw_piece(&pieces, i), (uint64_t)buffer);
         Tw__Copy up = tw_out_of_buffer(tw_piece(&pieces, i), (uint64_t)buffer);
-        result = move_with_owner(from, &down, false);
-        result = result ? result : move_with_owner(to, &up, true);
+        result = move_with_owner(from, &down, false, blocking);
+        result = result ? result : move_with_owner(to, &up, true, blocking);
     }
     free(buffer);
     return result;
 }
 
-static CUresult route(Tw__Copy *copy, const tw_range *to, const tw_range *from, CUstream stream,
-                      bool blocking)
+// A copy that was checked.
+typedef struct checked {
+    Tw__Copy copy;
+    tw_range to, from;
+} checked;
+
+static CUresult copy_later(CUcontext context, void *data, CUresult status)
+{
+    (void)context;
+    const checked *job = data;
+    return status ? status : copy_across(&job->copy, &job->to, &job->from, false);
+}
+
+static CUresult route(checked *job, CUstream stream, unsigned how)
 {
     CUcontext context = stream->handle.context;
-    bool reaches_to = to->context == context, reaches_from = from->context == context;
-    bool on_host = is_on_host(to) && is_on_host(from);
+    const tw_range *to = &job->to, *from = &job->from;
+    bool blocking = how & TW_BLOCKING, reaches_to = to->context == context;
+    bool reaches_from = from->context == context, on_host = tw_is_on_host(to) && tw_is_on_host(from);
     if (reaches_to && reaches_from && !(on_host && blocking)) {
-        TW_TRY(tw_submit(stream, &(Tw__Command)TW_COMMAND(COPY, .copy = copy), NULL, 0, NULL));
-        return blocking && (is_on_host(to) || is_on_host(from)) ? tw_stream_finish(stream) : CUDA_SUCCESS;
+        TW_TRY(tw_submit(stream, &(Tw__Command)TW_COMMAND(COPY, .copy = &job->copy), NULL, 0, NULL));
+        return blocking && (tw_is_on_host(to) || tw_is_on_host(from)) ? tw_stream_finish(stream)
+                                                                      : CUDA_SUCCESS;
     }
+    // Only pageable memory is used before an asynchronous call returns.
+    if (how & TW_IN_ORDER || (!blocking && to->place != TW_PAGEABLE && from->place != TW_PAGEABLE))
+        return tw_submit_task(stream, copy_later, job, sizeof *job);
     if (!on_host && reaches_to && from->place == TW_PAGEABLE)
-        return tw_upload(stream, copy);
-    if (!on_host && reaches_from && is_on_host(to))
-        return tw_download(stream, copy);
+        return tw_upload(stream, &job->copy);
+    if (!on_host && reaches_from && tw_is_on_host(to))
+        return tw_download(stream, &job->copy);
     TW_TRY(tw_stream_finish(stream));
-    return copy_across(copy, to, from);
+    return copy_across(&job->copy, to, from, blocking);
+}
+
+static CUresult check_copy(checked *job, unsigned how)
+{
+    Tw__Copy *copy = &job->copy;
+    TW_TRY(locate_rows(&copy->to, copy->to_pitch, copy->width, copy->height, how & TW_TO_DEVICE, &job->to));
+    TW_TRY(locate_rows(&copy->from, copy->from_pitch, copy->width, copy->height, how & TW_FROM_DEVICE,
+                       &job->from));
+    if (copy->height == 1 || (copy->to_pitch == copy->width && copy->from_pitch == copy->width)) {
+        copy->to_pitch = copy->from_pitch = copy->width *= copy->height;
+        copy->height = 1;
+    }
+    return CUDA_SUCCESS;
 }
 
 static CUresult copy_rows(Tw__Copy copy, CUstream stream, unsigned how)
@@ -80,14 +112,26 @@ static CUresult copy_rows(Tw__Copy copy, CUstream stream, unsigned how)
     TW_ENTER_STREAM(context, stream);
     if (!copy.width || !copy.height)
         return CUDA_SUCCESS;
-    tw_range to, from;
-    TW_TRY(locate_rows(copy.to, copy.to_pitch, copy.width, copy.height, how & TW_TO_DEVICE, &to));
-    TW_TRY(locate_rows(copy.from, copy.from_pitch, copy.width, copy.height, how & TW_FROM_DEVICE, &from));
-    if (copy.height == 1 || (copy.to_pitch == copy.width && copy.from_pitch == copy.width)) {
-        copy.to_pitch = copy.from_pitch = copy.width *= copy.height;
-        copy.height = 1;
-    }
-    return route(&copy, &to, &from, stream, how & TW_BLOCKING);
+    checked job = {.copy = copy};
+    TW_TRY(check_copy(&job, how));
+    return route(&job, stream, how);
+}
+
+static CUresult copy_now(uint64_t to, uint64_t from, size_t size)
+{
+    checked job = {.copy = TW_MESSAGE(copy, .to = to, .from = from, .width = size, .height = 1)};
+    TW_TRY(check_copy(&job, 0));
+    return copy_across(&job.copy, &job.to, &job.from, false);
+}
+
+CUresult tw_read_now(void *to, uint64_t from, size_t size)
+{
+    return copy_now((uint64_t)to, from, size);
+}
+
+CUresult tw_write_now(uint64_t to, const void *from, size_t size)
+{
+    return copy_now(to, (uint64_t)from, size);
 }
 
 CUresult tw_copy_bytes(uint64_t to, uint64_t from, uint64_t size, CUstream stream, unsigned how)
@@ -134,6 +178,15 @@ CUresult tw_copy_3d(const CUDA_MEMCPY3D *given, CUstream stream, unsigned how)
     return CUDA_SUCCESS;
 }
 
+CUresult tw_copy_3d_peer(const CUDA_MEMCPY3D_PEER *given, CUstream stream, unsigned how)
+{
+    TW_REQUIRE(given);
+    CUDA_MEMCPY3D copy;
+    memcpy(&copy, given, sizeof copy);
+    copy.reserved0 = copy.reserved1 = NULL;
+    return tw_copy_3d(&copy, stream, how);
+}
+
 CUresult tw_copy_2d(const CUDA_MEMCPY2D *given, CUstream stream, unsigned how)
 {
     TW_REQUIRE(given);
@@ -158,7 +211,8 @@ CUresult tw_fill(Tw__Fill fill, CUstream stream, unsigned how)
         fill.pitch = row_bytes;
     TW_REQUIRE((fill.to | fill.pitch) % fill.element_bytes == 0);
     tw_range range;
-    TW_TRY(locate_rows(fill.to, fill.pitch, row_bytes, fill.height, true, &range));
+    TW_TRY(locate_rows(&fill.to, fill.pitch, row_bytes, fill.height, true, &range));
+    TW_REQUIRE(range.context);
 
     TW_ENTER(owner, range.context);
     if (owner != context) {
@@ -166,6 +220,6 @@ CUresult tw_fill(Tw__Fill fill, CUstream stream, unsigned how)
         stream = &owner->legacy_stream;
     }
     TW_TRY(tw_submit(stream, &(Tw__Command)TW_COMMAND(FILL, .fill = &fill), NULL, 0, NULL));
-    bool waits = owner != context || (how & TW_BLOCKING && range.place == TW_PINNED);
+    bool waits = owner != context || (how & TW_BLOCKING && tw_is_on_host(&range));
     return waits ? tw_stream_finish(stream) : CUDA_SUCCESS;
 }

@@ -1,4 +1,5 @@
 // The entry points for copies and memsets. Compiled once for each kind of default stream.
+#include "client_libcuda/batch.h"
 #include "client_libcuda/transfer.h"
 
 #define BLOCKING_ONLY(blocking_name, body, ...)  \
@@ -38,6 +39,8 @@ BOTH_CALLS(cuMemcpyPeer, cuMemcpyPeerAsync,
            CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t size)
 BOTH_CALLS(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, tw_copy_2d(copy, stream, how), const CUDA_MEMCPY2D *copy)
 BOTH_CALLS(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, tw_copy_3d(copy, stream, how), const CUDA_MEMCPY3D *copy)
+BOTH_CALLS(cuMemcpy3DPeer, cuMemcpy3DPeerAsync, tw_copy_3d_peer(copy, stream, how),
+           const CUDA_MEMCPY3D_PEER *copy)
 
 // Copies within an array's first row.
 #define ROW(...) tw_copy_2d(&(CUDA_MEMCPY2D){.WidthInBytes = size, .Height = 1, __VA_ARGS__}, stream, how)
@@ -72,4 +75,30 @@ MEMSETS(32, unsigned)
 TW_BLOCKING_CALL(cuMemcpy2DUnaligned_v2, const CUDA_MEMCPY2D *copy)
 {
     return tw_copy_2d(copy, TW_DEFAULT_STREAM, TW_BLOCKING);
+}
+
+TW_STREAM_CALL(cuMemcpyBatchAsync, CUdeviceptr *to, CUdeviceptr *from, size_t *sizes, size_t count,
+               CUmemcpyAttributes *attributes, size_t *starts, size_t run_count, size_t *failed,
+               CUstream stream)
+{
+    return tw_copy_batch(to, from, sizes, count, attributes, starts, run_count, failed,
+                         TW_OR_DEFAULT(stream));
+}
+
+TW_STREAM_CALL(cuMemcpyBatchAsync_v2, CUdeviceptr *to, CUdeviceptr *from, size_t *sizes, size_t count,
+               CUmemcpyAttributes *attributes, size_t *starts, size_t run_count, CUstream stream)
+{
+    return tw_copy_batch(to, from, sizes, count, attributes, starts, run_count, NULL, TW_OR_DEFAULT(stream));
+}
+
+TW_STREAM_CALL(cuMemcpy3DBatchAsync, size_t count, CUDA_MEMCPY3D_BATCH_OP *copies, size_t *failed,
+               unsigned long long flags, CUstream stream)
+{
+    return tw_copy_3d_batch(count, copies, failed, flags, TW_OR_DEFAULT(stream));
+}
+
+TW_STREAM_CALL(cuMemcpy3DBatchAsync_v2, size_t count, CUDA_MEMCPY3D_BATCH_OP *copies,
+               unsigned long long flags, CUstream stream)
+{
+    return tw_copy_3d_batch(count, copies, NULL, flags, TW_OR_DEFAULT(stream));
 }

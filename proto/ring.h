@@ -1,5 +1,6 @@
-// The memory that a client and its worker share on one host: a command ring, a completion counter and
-// staging space. The client can write anything there at any time, so the worker copies before it checks.
+// The memory that a client and its worker share on one host: a command ring, a completion counter,
+// staging space and timestamps. The client can write anything there at any time, so the worker copies before
+// it checks.
 #ifndef TW_PROTO_RING_H
 #define TW_PROTO_RING_H
 
@@ -11,7 +12,8 @@ enum {
     TW_RING_BYTES = 1 << 20,
     TW_STAGING_OFFSET = 2 << 20,
     TW_STAGING_BYTES = 32 << 20,
-    TW_SHARED_BYTES = TW_STAGING_OFFSET + TW_STAGING_BYTES,
+    TW_TIMES_OFFSET = TW_STAGING_OFFSET + TW_STAGING_BYTES,
+    TW_SHARED_BYTES = TW_TIMES_OFFSET + TW_MAX_ID * sizeof(uint64_t),
     // Processors fetch cache lines in pairs.
     TW_APART = 128,
 };
@@ -35,6 +37,12 @@ typedef struct tw_ring {
     uint64_t position; // this end's counter
     uint64_t limit;    // how far it may go without reading the other end's
 } tw_ring;
+
+// The nanoseconds of each timestamp. Only the pages in use take memory.
+static inline uint64_t *tw_ring_times(const tw_ring *ring)
+{
+    return (uint64_t *)((char *)ring->shared + TW_TIMES_OFFSET);
+}
 
 // A memfd whose size can never change, so that a mapping of it cannot fault. -1 on failure.
 int tw_memory_create(const char *name, uint64_t size);

@@ -145,6 +145,7 @@ static bool link_texts(const request *r, const Tw__Load *given)
         return false;
     const tw_module *module = tw_program_module(slot->thing);
     r->reply->target = tw_module_target(module);
+    r->reply->has_managed = tw_module_has_managed(module);
     r->reply->pointer = tw_program_variables(r->context, slot->thing);
     r->reply->size = tw_module_variables_size(module);
     return true;
@@ -229,32 +230,10 @@ static bool list_kernels(const request *r, uint32_t id)
     return true;
 }
 
-static uint64_t *timestamp(const request *r, uint32_t id)
+static bool move_variables(const request *r, const Tw__Move *given)
 {
-    tw_objects *objects = r->objects;
-    if (id >= TW_MAX_ID) {
-        tw_error_set(r->error, TW_INVALID_VALUE, "there is no timestamp %u", id);
-        return NULL;
-    }
-    // Only the pages in use take memory.
-    if (!objects->timestamps)
-        objects->timestamps = tw_new(&objects->arena, uint64_t, TW_MAX_ID);
-    return &objects->timestamps[id];
-}
-
-static bool record_time(const request *r, uint32_t id)
-{
-    uint64_t *time = timestamp(r, id);
-    return time && tw_context_timestamp(r->context, time, r->error);
-}
-
-static bool elapsed(const request *r, const Tw__Elapsed *given)
-{
-    const uint64_t *start = timestamp(r, given->start), *end = timestamp(r, given->end);
-    if (!start || !end)
-        return false;
-    r->reply->nanoseconds = (int64_t)(*end - *start);
-    return true;
+    tw_program *program = find_program(r, given->program);
+    return program && tw_program_move_variables(r->context, program, given->to, r->error);
 }
 
 bool tw_objects_run(tw_objects *objects, tw_context *context, int socket, const Tw__Command *command,
@@ -262,10 +241,11 @@ bool tw_objects_run(tw_objects *objects, tw_context *context, int socket, const 
 {
     const request r = {objects, context, frame, reply, error};
     switch (command->kind_case) {
-    case TW__COMMAND__KIND_TIMESTAMP:
-        return record_time(&r, command->timestamp);
-    case TW__COMMAND__KIND_ELAPSED:
-        return elapsed(&r, command->elapsed);
+    case TW__COMMAND__KIND_MEASURE:
+        reply->size = tw_context_free_memory(context);
+        return true;
+    case TW__COMMAND__KIND_MOVE_VARIABLES:
+        return move_variables(&r, command->move_variables);
     case TW__COMMAND__KIND_ALLOCATE:
         return allocate(&r, command->allocate, socket);
     case TW__COMMAND__KIND_RELEASE:

@@ -12,7 +12,6 @@ typedef tw_list(struct tw_object) tw_object_table;
 typedef struct tw_objects {
     tw_arena arena;
     tw_object_table segments, programs, kernels;
-    uint64_t *timestamps; // never moves, since the device writes there later
 
     // The module that is on its way.
     tw_text code;

@@ -1,14 +1,12 @@
 #include "server/session.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "proto/socket.h"
 
 enum {
-    MAX_BACKLOG = 256 << 20,
     // Of each kind. Like CUDA's, a buffer that the program does not empty loses output.
-    MAX_OUTPUT = 64 << 20,
+    MAX_OUTPUT = 64 << 20
 };
 
 static void set_fault(tw_session *session, const tw_error *error)
@@ -17,11 +15,6 @@ static void set_fault(tw_session *session, const tw_error *error)
         return;
     session->fault = *error;
     session->notices++;
-}
-
-static bool is_work(const Tw__Command *command)
-{
-    return command->kind_case >= TW__COMMAND__KIND_LAUNCH && command->kind_case <= TW__COMMAND__KIND_HOLD;
 }
 
 static bool run_launch(tw_session *session, const Tw__Command *command, const tw_frame *frame,
@@ -54,6 +47,24 @@ static bool run_fill(tw_context *context, uint32_t stream, const Tw__Fill *given
     return tw_context_fill(context, stream, &fill, error);
 }
 
+static void mark(tw_session *session)
+{
+    if (session->marked == session->received)
+        return;
+    session->marked = session->received;
+    tw_context_mark(session->context, session->marked);
+}
+
+static bool run_timestamp(tw_session *session, uint32_t id, tw_error *error)
+{
+    if (id >= TW_MAX_ID)
+        return tw_fail(error, TW_INVALID_VALUE, "there is no timestamp %u", id);
+    if (!tw_context_timestamp(session->context, &session->times[id], error))
+        return false;
+    mark(session);
+    return true;
+}
+
 static bool run(tw_session *session, const Tw__Command *command, const tw_frame *frame, Tw__Reply *reply,
                 tw_error *error)
 {
@@ -72,8 +83,11 @@ static bool run(tw_session *session, const Tw__Command *command, const tw_frame 
     case TW__COMMAND__KIND_ORDER:
         tw_context_order(context);
         return true;
-    case TW__COMMAND__KIND_HOLD:
-    case TW__COMMAND__KIND_RESUME:
+    case TW__COMMAND__KIND_TIMESTAMP:
+        return run_timestamp(session, command->timestamp, error);
+    case TW__COMMAND__KIND_MARK:
+        mark(session);
+        return true;
     case TW__COMMAND__KIND_COLLECT:
         return true;
     default:
@@ -88,19 +102,19 @@ static ProtobufCBinaryData take_text(tw_text *text)
     return data;
 }
 
-static bool carry_out(tw_session *session, uint64_t number, const Tw__Command *command, const tw_frame *frame,
-                      tw_error *error)
+bool tw_session_take(tw_session *session, const tw_frame *frame, tw_error *error)
 {
+    const Tw__Command *command = tw_decode(&session->decoder, &tw__command__descriptor, frame->message,
+                                           frame->header.message_bytes, error);
+    if (!command)
+        return false;
+    session->received++;
     Tw__Reply reply = TW__REPLY__INIT;
     const tw_error *failure = NULL;
     if (session->fault.status)
         failure = &session->fault;
     else if (!run(session, command, frame, &reply, error))
         failure = error;
-    else if (command->kind_case == TW__COMMAND__KIND_HOLD)
-        session->hold = number;
-    if (!session->hold)
-        session->recorded = number;
 
     if (!command->wants_reply) {
         if (failure)
@@ -118,67 +132,6 @@ static bool carry_out(tw_session *session, uint64_t number, const Tw__Command *c
     return sent || tw_fail(error, TW_UNKNOWN, "it did not take its reply");
 }
 
-static bool postpone(tw_session *session, const tw_frame *frame, tw_error *error)
-{
-    tw_text *backlog = &session->backlog;
-    if (session->backlog_start > backlog->size / 2) {
-        backlog->size -= session->backlog_start;
-        memmove(backlog->bytes, backlog->bytes + session->backlog_start, backlog->size);
-        session->backlog_start = 0;
-    }
-    if (backlog->size - session->backlog_start > MAX_BACKLOG)
-        return tw_fail(error, TW_OUT_OF_MEMORY, "over %d MiB of its commands wait for a host function",
-                       MAX_BACKLOG >> 20);
-    tw_text_add(backlog, &session->received, sizeof session->received);
-    tw_text_add(backlog, &frame->header, sizeof frame->header);
-    tw_text_add(backlog, frame->message, frame->header.message_bytes);
-    tw_text_add(backlog, frame->bulk, frame->header.bulk_bytes);
-    return true;
-}
-
-static void read_backlog(tw_session *session, void *bytes, size_t size)
-{
-    memcpy(bytes, session->backlog.bytes + session->backlog_start, size);
-    session->backlog_start += size;
-}
-
-static const Tw__Command *decode(tw_session *session, const tw_frame *frame, tw_error *error)
-{
-    return tw_decode(&session->decoder, &tw__command__descriptor, frame->message, frame->header.message_bytes,
-                     error);
-}
-
-// Runs the postponed work up to the next hold.
-static bool resume(tw_session *session, tw_frame *frame, tw_error *error)
-{
-    session->hold = 0;
-    while (!session->hold && session->backlog_start < session->backlog.size) {
-        uint64_t number;
-        read_backlog(session, &number, sizeof number);
-        read_backlog(session, &frame->header, sizeof frame->header);
-        read_backlog(session, frame->message, frame->header.message_bytes);
-        read_backlog(session, frame->bulk, frame->header.bulk_bytes);
-        const Tw__Command *command = decode(session, frame, error);
-        if (!command || !carry_out(session, number, command, frame, error))
-            return false;
-    }
-    session->recorded = session->hold ? session->hold - 1 : session->received;
-    return true;
-}
-
-bool tw_session_take(tw_session *session, tw_frame *frame, tw_error *error)
-{
-    const Tw__Command *command = decode(session, frame, error);
-    if (!command)
-        return false;
-    session->received++;
-    if (session->hold && is_work(command))
-        return postpone(session, frame, error);
-    if (!carry_out(session, session->received, command, frame, error))
-        return false;
-    return command->kind_case != TW__COMMAND__KIND_RESUME || resume(session, frame, error);
-}
-
 static void keep_output(tw_session *session, tw_text *kept, tw_text *fresh)
 {
     if (!fresh->size)
@@ -190,10 +143,7 @@ static void keep_output(tw_session *session, tw_text *kept, tw_text *fresh)
 
 void tw_session_advance(tw_session *session, uint64_t wait_ns)
 {
-    if (session->marked != session->recorded) {
-        session->marked = session->recorded;
-        tw_context_mark(session->context, session->marked);
-    }
+    mark(session);
     tw_progress *progress = tw_context_progress(session->context, wait_ns);
     keep_output(session, &session->out, &progress->out);
     keep_output(session, &session->err, &progress->err);
@@ -209,7 +159,6 @@ void tw_session_close(tw_session *session)
     if (session->context)
         tw_context_close(session->context);
     tw_objects_free(&session->objects);
-    free(session->backlog.bytes);
     free(session->out.bytes);
     free(session->err.bytes);
 }

@@ -4,24 +4,19 @@
 
 #include "server/objects.h"
 
-// Set `context` and `socket`; the rest starts as zeros.
+// Set the first three; the rest starts as zeros.
 typedef struct tw_session {
     tw_context *context;
-    int socket; // for replies, and for the descriptors of pinned memory
+    int socket;      // for replies, and for the descriptors of pinned memory
+    uint64_t *times; // TW_MAX_ID of them, where the client reads them
     tw_objects objects;
     tw_decoder decoder;
 
     // Command numbers.
     uint64_t received;
-    uint64_t recorded; // all up to here went to the device
     uint64_t marked;
     uint64_t done;
     bool busy;
-
-    // Work that waits for a host function, as a number and a frame each.
-    uint64_t hold; // the number of the hold in force, or 0
-    tw_text backlog;
-    size_t backlog_start;
 
     // What the client has yet to collect.
     uint32_t notices; // grows with each addition
@@ -29,8 +24,8 @@ typedef struct tw_session {
     tw_error fault; // stays, and no more work runs
 } tw_session;
 
-// Fails only when the client broke the protocol or cannot be answered. May overwrite the frame.
-bool tw_session_take(tw_session *session, tw_frame *frame, tw_error *error);
+// Fails only when the client broke the protocol or cannot be answered.
+bool tw_session_take(tw_session *session, const tw_frame *frame, tw_error *error);
 // Submits new work, and updates `done`, `busy` and `notices`. May sleep for `wait_ns` on a busy device.
 void tw_session_advance(tw_session *session, uint64_t wait_ns);
 // Closes the context too.

@@ -76,6 +76,7 @@ static bool warm_up(worker *self, tw_error *error)
     self->ring.shared = tw_memory_map(self->memory, TW_SHARED_BYTES, NULL, error);
     if (!self->ring.shared)
         return false;
+    self->session.times = tw_ring_times(&self->ring);
     if (self->device.is_cpu)
         catch_wild_accesses(self->ring.shared);
     self->staging = tw_context_import(self->session.context, (char *)self->ring.shared + TW_STAGING_OFFSET,

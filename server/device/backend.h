@@ -60,6 +60,8 @@ typedef struct tw_backend {
     void (*release)(tw_device *device, tw_memory *memory);
     // Without addresses: names the buffer for later dispatches. The device is idle.
     void (*use_pool)(tw_device *device, const tw_memory *pool);
+    // Optional. The device memory that no process uses, or UINT64_MAX when the driver does not tell.
+    uint64_t (*free_memory)(tw_device *device);
 
     // Starts from `binary` unless that is empty. `save`, unless NULL, gets a binary for the next time.
     tw_pipeline *(*build)(tw_device *device, const tw_translation *translation, const tw_text *binary,

@@ -63,6 +63,8 @@ tw_segment *tw_context_import(tw_context *context, void *pages, uint64_t size, t
 uint64_t tw_segment_pointer(const tw_context *context, const tw_segment *segment);
 // Waits for work that may use the segment.
 void tw_context_release(tw_context *context, tw_segment *segment);
+// What the context could still allocate, after other programs' use where the driver tells of that.
+uint64_t tw_context_free_memory(const tw_context *context);
 
 // Code. A kernel lives as long as its program.
 typedef struct tw_program tw_program;
@@ -76,6 +78,8 @@ void tw_context_unload(tw_context *context, tw_program *program);
 const tw_module *tw_program_module(const tw_program *program);
 // The pointer to all its variables, tw_module_variables_size bytes, or 0 when it has none.
 uint64_t tw_program_variables(const tw_context *context, const tw_program *program);
+// Replaces them by fresh ones at `to`, in memory that the caller keeps for as long as kernels use them.
+bool tw_program_move_variables(tw_context *context, tw_program *program, uint64_t to, tw_error *error);
 bool tw_program_variable(const tw_program *program, const char *name, uint64_t *pointer, uint64_t *size);
 // The same name gives the same kernel.
 tw_kernel *tw_program_kernel(tw_program *program, const char *name, tw_error *error);

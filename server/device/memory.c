@@ -1,6 +1,7 @@
 // The driver's allocations, the segments that clients see, and the way from a pointer to its bytes.
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -249,4 +250,29 @@ void tw_context_release(tw_context *context, tw_segment *segment)
     context->allocated_bytes -= segment->imported ? 0 : segment->size;
     tw_memory_release(context, &segment->memory);
     free(segment);
+}
+
+// Unlike sysconf's figure, this one counts the caches that the kernel would give up.
+static uint64_t available_host_memory(void)
+{
+    static const char label[] = "MemAvailable:";
+    uint64_t bytes = UINT64_MAX;
+    char line[128];
+    FILE *file = fopen("/proc/meminfo", "re");
+    while (file && bytes == UINT64_MAX && fgets(line, sizeof line, file))
+        if (!strncmp(line, label, strlen(label)))
+            bytes = strtoull(line + strlen(label), NULL, 10) * TW_KIB;
+    if (file)
+        (void)fclose(file);
+    return bytes;
+}
+
+uint64_t tw_context_free_memory(const tw_context *context)
+{
+    uint64_t left = context->info.memory_bytes - context->allocated_bytes, unused = UINT64_MAX;
+    if (context->info.is_cpu)
+        unused = available_host_memory();
+    else if (context->backend->free_memory)
+        unused = context->backend->free_memory(context->device);
+    return TW_MIN(left, unused);
 }

@@ -16,24 +16,41 @@ static bool check_sources(const tw_source *sources, size_t count, tw_error *erro
     return true;
 }
 
+static bool initialise_variables(tw_context *context, tw_program *program, uint64_t pointer, tw_place place,
+                                 tw_error *error)
+{
+    program->variables_pointer = pointer;
+    uint64_t initial_size = tw_module_initial_size(program->module);
+    void *values = tw_device_calloc(initial_size + 1, error);
+    if (!values)
+        return false;
+    tw_module_initial_values(program->module, pointer, values);
+    tw_write_bytes(context, 0, place, values, initial_size);
+    free(values);
+    return tw_context_usable(context, error);
+}
+
 static bool create_variables(tw_context *context, tw_program *program, tw_error *error)
 {
     uint64_t size = tw_module_variables_size(program->module);
     if (!size)
         return true;
-    program->variables = tw_context_allocate(context, size, error);
-    if (!program->variables)
-        return false;
-    program->variables_pointer = tw_segment_pointer(context, program->variables);
-    uint64_t initial_size = tw_module_initial_size(program->module);
-    void *values = tw_device_calloc(initial_size + 1, error);
-    if (!values)
-        return false;
-    tw_module_initial_values(program->module, program->variables_pointer, values);
-    tw_write_bytes(context, 0, (tw_place){&program->variables->memory, program->variables->offset}, values,
-                   initial_size);
-    free(values);
-    return tw_context_usable(context, error);
+    tw_segment *segment = program->variables = tw_context_allocate(context, size, error);
+    return segment && initialise_variables(context, program, tw_segment_pointer(context, segment),
+                                           (tw_place){&segment->memory, segment->offset}, error);
+}
+
+bool tw_program_move_variables(tw_context *context, tw_program *program, uint64_t to, tw_error *error)
+{
+    tw_context_release(context, program->variables);
+    program->variables = NULL;
+    tw_place place;
+    uint64_t size = tw_module_variables_size(program->module);
+    if (!size || to % TW_PAGE_BYTES || tw_pointer_find(context, to, &place) < size ||
+        !tw_kernels_reach(context, place.memory))
+        return tw_fail(error, TW_INVALID_VALUE, "the variables need aligned memory that kernels can reach");
+    return tw_context_fill(context, 0, &(tw_fill){to, size, size, 1, 0, 1}, error) &&
+           initialise_variables(context, program, to, place, error);
 }
 
 tw_program *tw_context_load(tw_context *context, const tw_source *sources, size_t count, bool check,

@@ -26,7 +26,7 @@ set(PTX -arch=compute_80 --extended-lambda)
 
 foreach(topic
     integers floats maths memory control_flow barriers warps atomics calls printf assert limits
-    variables streams events copies threads
+    variables managed streams events copies threads
     recursion function_pointers virtual_calls alloca device_malloc partial_warps named_barriers async_copy
     cooperative_groups grid_sync locks polling warp_synchronous half wmma mma large_shared
     textures texture_formats texture_filtering texture_references mipmaps arrays surfaces surface_formats

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 CUcontext context;
 CUmodule module;
@@ -36,6 +37,32 @@ unsigned read_word(CUdeviceptr pointer)
     unsigned word = 0;
     OK(cuMemcpyDtoH(&word, pointer, sizeof word));
     return word;
+}
+
+int attribute(CUdevice_attribute which)
+{
+    int value = 0;
+    OK(cuDeviceGetAttribute(&value, which, 0));
+    return value;
+}
+
+CUstream new_stream(unsigned flags)
+{
+    CUstream stream = NULL;
+    OK(cuStreamCreate(&stream, flags));
+    return stream;
+}
+
+// It gives up in the end, so that a call which wrongly waits for it fails the test instead of hanging it.
+static void wait_for(void *gate)
+{
+    EQUAL(sem_timedwait(gate, &(struct timespec){.tv_sec = time(NULL) + (on_telewarp() ? 60 : 2)}), 0);
+}
+
+void hold(CUstream stream, sem_t *gate)
+{
+    sem_init(gate, 0, 0);
+    OK(cuLaunchHostFunc(stream, wait_for, gate));
 }
 
 CUresult launch_step(CUfunction function, CUstream stream, CUdeviceptr word, unsigned addend)
@@ -73,5 +100,9 @@ int main(int argc, char **argv)
     failed += test_contexts();
     failed += test_memory();
     failed += test_streams();
+    failed += test_order();
+    failed += test_host_memory();
+    failed += test_pools();
+    failed += test_linker();
     return failed + test_code() != 0;
 }

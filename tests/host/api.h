@@ -3,6 +3,7 @@
 #define TW_TESTS_HOST_API_H
 
 #include <cuda.h>
+#include <semaphore.h>
 #include <stdbool.h>
 
 #include "tests/host/unit.h"
@@ -23,6 +24,10 @@ void check_equal(long long value, long long expected, const char *text, const ch
 bool on_telewarp(void);
 CUdeviceptr new_words(size_t count, unsigned value);
 unsigned read_word(CUdeviceptr pointer);
+int attribute(CUdevice_attribute which);
+CUstream new_stream(unsigned flags);
+// Queues a host function that waits until the gate is posted.
+void hold(CUstream stream, sem_t *gate);
 // Runs `step` on one word.
 CUresult launch_step(CUfunction function, CUstream stream, CUdeviceptr word, unsigned addend);
 
@@ -34,5 +39,9 @@ int test_contexts(void);
 int test_memory(void);
 int test_code(void);
 int test_streams(void);
+int test_order(void);
+int test_host_memory(void);
+int test_pools(void);
+int test_linker(void);
 
 #endif

@@ -1,5 +1,4 @@
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,11 +17,6 @@ static unsigned after_steps(unsigned word, unsigned count)
     return word;
 }
 
-static void wait_for(void *gate)
-{
-    sem_wait(gate);
-}
-
 static void a_host_function_holds_its_stream(void **state)
 {
     (void)state;
@@ -33,10 +27,9 @@ static void a_host_function_holds_its_stream(void **state)
     OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) | cuStreamCreate(&waiter, CU_STREAM_NON_BLOCKING));
     OK(cuEventCreate(&start, 0) | cuEventCreate(&end, 0));
     sem_t gate;
-    sem_init(&gate, 0, 0);
     OK(cuEventRecord(start, stream));
     OK(launch_step(step, stream, word, 0));
-    OK(cuLaunchHostFunc(stream, wait_for, &gate));
+    hold(stream, &gate);
     OK(launch_step(step, stream, word, 1));
     OK(cuEventRecord(end, stream));
     OK(cuStreamWaitEvent(waiter, end, 0));

@@ -52,11 +52,14 @@ static uint32_t parse_alignment(tw_lexer *lexer)
     return alignment;
 }
 
-static void skip_parentheses(tw_lexer *lexer)
+// Gives whether they began with .managed.
+static bool skip_parentheses(tw_lexer *lexer)
 {
     tw_expect(lexer, "(");
+    const bool is_managed = tw_accept_dotted(lexer, "managed") == 0;
     for (int depth = 1; depth && lexer->token; tw_advance(lexer))
         depth += tw_at_mark(lexer, "(") - tw_at_mark(lexer, ")");
+    return is_managed;
 }
 
 tw_symbol tw_parse_attributes(tw_lexer *lexer, tw_symbol_kind kind)
@@ -80,7 +83,7 @@ tw_symbol tw_parse_attributes(tw_lexer *lexer, tw_symbol_kind kind)
         } else if (attribute == V2 || attribute == V4) {
             symbol.vector = attribute == V2 ? 2 : 4;
         } else if (attribute == ATTRIBUTE) {
-            skip_parentheses(lexer);
+            symbol.is_managed |= skip_parentheses(lexer);
         } else if (attribute == POINTER) {
             is_pointer = true;
             tw_accept_dotted(lexer, TW_STATE_SPACES);

@@ -84,7 +84,7 @@ struct tw_symbol {
     uint32_t alignment;
     uint64_t size;
     uint64_t offset; // in the kernel's parameters or the module's variables; a function's address
-    bool is_extern, is_visible, is_weak;
+    bool is_extern, is_visible, is_weak, is_managed;
     uint8_t reference;     // 1, 2 and 3 for .texref, .samplerref and .surfref
     tw_function *function; // also of a prototype
     tw_list(uint8_t) initial;

@@ -67,6 +67,14 @@ bool tw_lay_out_variables(tw_module *module, tw_error *error)
     return lay_out_section(module, INITIALISED, error) && lay_out_section(module, ZEROED, error);
 }
 
+bool tw_module_has_managed(const tw_module *module)
+{
+    tw_each (i, module->variables)
+        if (module->variables.at[i]->is_managed)
+            return true;
+    return false;
+}
+
 uint64_t tw_module_variables_size(const tw_module *module)
 {
     return module->variables_size;

@@ -89,6 +89,7 @@ const tw_backend tw_vulkan_backend = {
     .import = tw_vk_import,
     .release = tw_vk_release,
     .use_pool = tw_vk_use_pool,
+    .free_memory = tw_vk_free_memory,
     .build = tw_vk_build,
     .destroy = tw_vk_destroy,
     .barrier = tw_vk_barrier,

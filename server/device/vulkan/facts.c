@@ -46,6 +46,7 @@ static const struct extension {
                              {0}},
     [TW_VK_MATRICES] = {"VK_KHR_cooperative_matrix", {offsetof(tw_vk_facts, matrices), 1000506000}, {0}},
     [TW_VK_MAINTENANCE4] = {"VK_KHR_maintenance4", {0}, AT(maintenance4, MAINTENANCE_4_PROPERTIES)},
+    [TW_VK_BUDGET] = {"VK_EXT_memory_budget", {0}, {0}},
     [TW_VK_PCI] = {"VK_EXT_pci_bus_info", {0}, AT(pci, PCI_BUS_INFO_PROPERTIES_EXT)},
     [TW_VK_NVIDIA_CORES] = {"VK_NV_shader_sm_builtins",
                             {0},

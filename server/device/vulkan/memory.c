@@ -171,3 +171,21 @@ bool tw_vk_import(tw_device *device, tw_memory *memory, tw_error *error)
                                                HOST_PAGES, memory->host};
     return finish(vk, memory, bind_whole(vk, b, memory->size, MAPPABLE, &import, error));
 }
+
+uint64_t tw_vk_free_memory(tw_device *device)
+{
+    const tw_vk_facts *facts = &tw_vk(device)->facts;
+    if (!facts->has[TW_VK_BUDGET])
+        return UINT64_MAX;
+    VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+    VkPhysicalDeviceMemoryProperties2 memory = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, .pNext = &budget};
+    vkGetPhysicalDeviceMemoryProperties2(facts->physical, &memory);
+    uint64_t most = 0;
+    for (uint32_t i = 0; i < facts->memory.memoryHeapCount; i++)
+        if (facts->memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT &&
+            budget.heapBudget[i] > budget.heapUsage[i])
+            most = TW_MAX(most, budget.heapBudget[i] - budget.heapUsage[i]);
+    return most;
+}

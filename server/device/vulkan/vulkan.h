@@ -25,6 +25,7 @@ typedef enum tw_vk_extension {
     TW_VK_RECONVERGENCE,
     TW_VK_MATRICES,
     TW_VK_MAINTENANCE4,
+    TW_VK_BUDGET,
     TW_VK_PCI,
     TW_VK_NVIDIA_CORES,
     TW_VK_AMD_CORES,
@@ -161,6 +162,7 @@ bool tw_vk_has_products(const tw_vk_instance *instance, VkPhysicalDevice physica
 bool tw_vk_allocate(tw_device *device, tw_memory *memory, tw_error *error);
 bool tw_vk_allocate_mapped(tw_device *device, tw_memory *memory, tw_error *error);
 bool tw_vk_import(tw_device *device, tw_memory *memory, tw_error *error);
+uint64_t tw_vk_free_memory(tw_device *device);
 void tw_vk_release(tw_device *device, tw_memory *memory);
 VkBuffer tw_vk_buffer(tw_place place);
 

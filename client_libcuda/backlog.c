@@ -1,0 +1,381 @@
+#include "client_libcuda/backlog.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client_libcuda/context.h"
+#include "common/clock.h"
+
+enum {
+    // A program that queues more waits, as it does when CUDA's queues are full.
+    MAX_BYTES = 256 << 20,
+    MAX_THREADS = 64,
+};
+
+typedef struct tw_entry entry;
+
+typedef struct edge {
+    entry *follower;
+    struct edge *next;
+} edge;
+
+// One allocation: this, its bytes, and an edge for each entry that it follows.
+struct tw_entry {
+    tw_ticket ticket;
+    uint64_t stream_serial; // the stream itself may be destroyed meanwhile; 0 for none
+    bool is_legacy, is_blocking, is_tail, sends;
+    bool is_running; // closing does not wait for a host function, and so must leave its entry alone
+    size_t leaders;  // still held
+    edge *followers;
+    uint64_t number; // the last command that comes before it
+    size_t size, whole_size;
+    LIST_ENTRY(tw_entry) in_tails;
+    STAILQ_ENTRY(tw_entry) in_queue;
+    tw_task *task;
+    Tw__Command command;
+    union {
+        Tw__Launch launch;
+        Tw__Copy copy;
+        Tw__Fill fill;
+    } details;
+    alignas(16) uint8_t bytes[];
+};
+
+typedef struct tw_outcome {
+    entry *held;
+    uint64_t number; // once it is not
+} outcome;
+
+void tw_backlog_init(tw_backlog *backlog)
+{
+    *backlog = (tw_backlog){.lock = PTHREAD_MUTEX_INITIALIZER,
+                            .has_task = PTHREAD_COND_INITIALIZER,
+                            .moved = PTHREAD_COND_INITIALIZER,
+                            .first = TW_HELD};
+    STAILQ_INIT(&backlog->ready);
+}
+
+// NULL for a ticket that is long done, or is a command's number.
+static outcome *outcome_of(tw_backlog *backlog, tw_ticket ticket)
+{
+    uint64_t index = ticket - backlog->first;
+    return index < backlog->end - backlog->start ? &backlog->outcomes[backlog->start + index] : NULL;
+}
+
+static entry *held_entry(tw_backlog *backlog, tw_ticket ticket)
+{
+    const outcome *found = outcome_of(backlog, ticket);
+    return found ? found->held : NULL;
+}
+
+static bool make_room(CUcontext context)
+{
+    tw_backlog *backlog = &context->backlog;
+    for (; backlog->start < backlog->end; backlog->start++, backlog->first++) {
+        const outcome *oldest = &backlog->outcomes[backlog->start];
+        if (oldest->held || !tw_link_is_done(&context->link, oldest->number))
+            break;
+    }
+    if (backlog->end < backlog->room)
+        return true;
+    size_t count = backlog->end - backlog->start, room = 2 * count + 64;
+    outcome *moved = malloc(room * sizeof *moved);
+    if (!moved)
+        return false;
+    if (count)
+        memcpy(moved, backlog->outcomes + backlog->start, count * sizeof *moved);
+    free(backlog->outcomes);
+    backlog->outcomes = moved;
+    backlog->start = 0;
+    backlog->end = count;
+    backlog->room = room;
+    return true;
+}
+
+static void *run_tasks(void *argument);
+
+static bool add_thread(CUcontext context)
+{
+    tw_backlog *backlog = &context->backlog;
+    pthread_t thread;
+    if (backlog->threads == MAX_THREADS || !tw_thread_start(&thread, run_tasks, context))
+        return false;
+    pthread_detach(thread);
+    backlog->threads++;
+    backlog->free_threads++;
+    return true;
+}
+
+// A task may block until another stream's has run, so each gets a thread of its own.
+static void offer(CUcontext context, entry *task)
+{
+    tw_backlog *backlog = &context->backlog;
+    STAILQ_INSERT_TAIL(&backlog->ready, task, in_queue);
+    if (++backlog->ready_count > backlog->free_threads)
+        (void)add_thread(context);
+    pthread_cond_signal(&backlog->has_task);
+}
+
+static void send_command(CUcontext context, entry *item)
+{
+    // A failure is the link's fault, which every wait reports.
+    if (!item->sends || tw_link_send(&context->link, &item->command, item->bytes, item->size, &item->number))
+        return;
+    tw_note_work(context, item->number, item->is_blocking);
+    if (item->is_legacy)
+        tw_raise(&context->legacy_stream.last, item->number);
+}
+
+// Lets go of an entry that waits for nothing more, and of all that waited only for it.
+static void release(CUcontext context, entry *first)
+{
+    tw_backlog *backlog = &context->backlog;
+    STAILQ_HEAD(, tw_entry) queue = STAILQ_HEAD_INITIALIZER(queue);
+    for (entry *item = first; item;) {
+        send_command(context, item);
+        for (const edge *to = item->followers; to; to = to->next) {
+            entry *follower = to->follower;
+            follower->number = TW_MAX(follower->number, item->number);
+            if (--follower->leaders)
+                continue;
+            if (follower->task)
+                offer(context, follower);
+            else
+                STAILQ_INSERT_TAIL(&queue, follower, in_queue);
+        }
+        *outcome_of(backlog, item->ticket) = (outcome){.number = item->number};
+        if (item->is_tail)
+            LIST_REMOVE(item, in_tails);
+        backlog->bytes -= item->whole_size;
+        backlog->count--;
+        free(item);
+        if ((item = STAILQ_FIRST(&queue)))
+            STAILQ_REMOVE_HEAD(&queue, in_queue);
+    }
+    pthread_cond_broadcast(&backlog->moved);
+}
+
+// Leaves the lock meanwhile.
+static void run_task(CUcontext context, entry *item)
+{
+    tw_backlog *backlog = &context->backlog;
+    uint64_t epoch = backlog->epoch;
+    item->is_running = true;
+    context->users++;
+    backlog->free_threads--;
+    pthread_mutex_unlock(&backlog->lock);
+    CUresult result = item->task(context, item->bytes, tw_link_wait(&context->link, item->number));
+    pthread_mutex_lock(&backlog->lock);
+    context->users--;
+    backlog->free_threads++;
+    item->is_running = false;
+    if (backlog->epoch != epoch) {
+        free(item);
+    } else if (result == CUDA_ERROR_NOT_READY) {
+        offer(context, item);
+    } else {
+        if (result)
+            tw_link_fail(&context->link, result, "a queued copy or wait failed; this context is unusable");
+        release(context, item);
+    }
+}
+
+// Like the context's structure, its threads stay for the next worker.
+static void *run_tasks(void *argument)
+{
+    CUcontext context = argument;
+    tw_backlog *backlog = &context->backlog;
+    pthread_mutex_lock(&backlog->lock);
+    for (;;) {
+        while (STAILQ_EMPTY(&backlog->ready))
+            pthread_cond_wait(&backlog->has_task, &backlog->lock);
+        entry *item = STAILQ_FIRST(&backlog->ready);
+        STAILQ_REMOVE_HEAD(&backlog->ready, in_queue);
+        backlog->ready_count--;
+        run_task(context, item);
+    }
+    return NULL;
+}
+
+void tw_backlog_clear(tw_backlog *backlog)
+{
+    pthread_mutex_lock(&backlog->lock);
+    for (size_t i = backlog->start; i < backlog->end; i++) {
+        entry *item = backlog->outcomes[i].held;
+        if (item && !item->is_running)
+            free(item);
+    }
+    free(backlog->outcomes);
+    backlog->outcomes = NULL;
+    backlog->first += backlog->end - backlog->start;
+    backlog->start = backlog->end = backlog->room = backlog->bytes = backlog->ready_count = 0;
+    backlog->count = 0;
+    backlog->epoch++;
+    LIST_INIT(&backlog->tails);
+    STAILQ_INIT(&backlog->ready);
+    pthread_cond_broadcast(&backlog->moved);
+    pthread_mutex_unlock(&backlog->lock);
+}
+
+static bool comes_before(const entry *tail, CUstream stream)
+{
+    return !stream || tail->stream_serial == stream->serial ||
+           (tail->is_blocking && tw_is_blocking(stream) && (tail->is_legacy || tw_is_legacy(stream)));
+}
+
+static size_t count_leaders(const tw_backlog *backlog, CUstream stream)
+{
+    size_t count = 0;
+    for (const entry *tail = LIST_FIRST(&backlog->tails); tail; tail = LIST_NEXT(tail, in_tails))
+        count += comes_before(tail, stream);
+    return count;
+}
+
+static void keep_command(entry *item, const Tw__Command *command)
+{
+    item->sends = true;
+    item->command = *command;
+    if (command->kind_case == TW__COMMAND__KIND_LAUNCH)
+        item->command.launch = memcpy(&item->details, command->launch, sizeof *command->launch);
+    else if (command->kind_case == TW__COMMAND__KIND_COPY)
+        item->command.copy = memcpy(&item->details, command->copy, sizeof *command->copy);
+    else if (command->kind_case == TW__COMMAND__KIND_FILL)
+        item->command.fill = memcpy(&item->details, command->fill, sizeof *command->fill);
+}
+
+static entry *new_entry(CUstream stream, const tw_step *step, size_t leaders)
+{
+    size_t whole_size = sizeof(entry) + tw_align_up(step->size, sizeof(edge)) + leaders * sizeof(edge);
+    entry *item = malloc(whole_size);
+    if (!item)
+        return NULL;
+    *item = (entry){.stream_serial = stream ? stream->serial : 0,
+                    .is_legacy = stream && tw_is_legacy(stream),
+                    .is_blocking = stream && tw_is_blocking(stream),
+                    .is_tail = stream != NULL,
+                    .size = step->size,
+                    .whole_size = whole_size,
+                    .task = step->task};
+    if (step->size)
+        memcpy(item->bytes, step->bytes, step->size);
+    if (step->command)
+        keep_command(item, step->command);
+    return item;
+}
+
+static void follow(entry *item, entry *leader)
+{
+    edge *added = (edge *)(item->bytes + tw_align_up(item->size, sizeof(edge))) + item->leaders++;
+    *added = (edge){item, leader->followers};
+    leader->followers = added;
+}
+
+static void follow_tails(tw_backlog *backlog, entry *item, CUstream stream)
+{
+    for (entry *tail = LIST_FIRST(&backlog->tails), *next; tail; tail = next) {
+        next = LIST_NEXT(tail, in_tails);
+        if (comes_before(tail, stream))
+            follow(item, tail);
+        if (tail->stream_serial == item->stream_serial) {
+            LIST_REMOVE(tail, in_tails);
+            tail->is_tail = false;
+        }
+    }
+    if (item->is_tail)
+        LIST_INSERT_HEAD(&backlog->tails, item, in_tails);
+}
+
+static CUresult add(CUcontext context, CUstream stream, const tw_step *step, tw_ticket *ticket)
+{
+    tw_backlog *backlog = &context->backlog;
+    while (backlog->bytes > MAX_BYTES && count_leaders(backlog, stream))
+        pthread_cond_wait(&backlog->moved, &backlog->lock);
+    TW_TRY(context->link.fault);
+    entry *awaited = held_entry(backlog, step->after);
+    size_t leaders = count_leaders(backlog, stream) + (awaited != NULL);
+    if (!leaders && !step->task)
+        return CUDA_SUCCESS;
+    if (step->task && !backlog->threads && !add_thread(context))
+        return CUDA_ERROR_OPERATING_SYSTEM;
+    entry *item = make_room(context) ? new_entry(stream, step, leaders) : NULL;
+    if (!item)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    const outcome *previous = stream ? outcome_of(backlog, stream->last_held) : NULL;
+    item->number = TW_MAX(tw_sent_work(context, stream), previous ? previous->number : 0);
+    *ticket = item->ticket = backlog->first + (backlog->end - backlog->start);
+    if (stream)
+        stream->last_held = item->ticket;
+    backlog->outcomes[backlog->end++] = (outcome){.held = item};
+    backlog->bytes += item->whole_size;
+    backlog->count++;
+    if (awaited)
+        follow(item, awaited);
+    follow_tails(backlog, item, stream);
+    if (!leaders)
+        offer(context, item);
+    return CUDA_SUCCESS;
+}
+
+CUresult tw_backlog_add(CUcontext context, CUstream stream, const tw_step *step, tw_ticket *ticket)
+{
+    *ticket = 0;
+    if (!context->backlog.count && !step->task)
+        return CUDA_SUCCESS;
+    pthread_mutex_lock(&context->backlog.lock);
+    CUresult result = add(context, stream, step, ticket);
+    pthread_mutex_unlock(&context->backlog.lock);
+    return result;
+}
+
+bool tw_backlog_holds(CUcontext context, CUstream stream)
+{
+    if (!context->backlog.count)
+        return false;
+    pthread_mutex_lock(&context->backlog.lock);
+    bool holds = count_leaders(&context->backlog, stream);
+    pthread_mutex_unlock(&context->backlog.lock);
+    return holds;
+}
+
+void tw_backlog_cancel(CUcontext context, tw_ticket ticket)
+{
+    if (!(ticket & TW_HELD))
+        return;
+    pthread_mutex_lock(&context->backlog.lock);
+    entry *item = held_entry(&context->backlog, ticket);
+    if (item)
+        item->sends = false;
+    pthread_mutex_unlock(&context->backlog.lock);
+}
+
+tw_ticket tw_backlog_number(CUcontext context, tw_ticket ticket, uint64_t deadline)
+{
+    if (!(ticket & TW_HELD))
+        return ticket;
+    tw_backlog *backlog = &context->backlog;
+    struct timespec end = {(time_t)(deadline / TW_SECOND), (long)(deadline % TW_SECOND)};
+    pthread_mutex_lock(&backlog->lock);
+    while (held_entry(backlog, ticket) && tw_now() < deadline)
+        pthread_cond_clockwait(&backlog->moved, &backlog->lock, CLOCK_MONOTONIC, &end);
+    const outcome *found = outcome_of(backlog, ticket);
+    tw_ticket number = !found ? 0 : found->held ? ticket : found->number;
+    pthread_mutex_unlock(&backlog->lock);
+    return number;
+}
+
+// No command has a number as high as a held ticket's, so the link takes that for unfinished.
+CUresult tw_poll(CUcontext context, tw_ticket ticket)
+{
+    return tw_link_query(&context->link, tw_backlog_number(context, ticket, 0));
+}
+
+CUresult tw_wait_until(CUcontext context, tw_ticket ticket, uint64_t deadline)
+{
+    tw_ticket number = tw_backlog_number(context, ticket, deadline);
+    return number & TW_HELD ? CUDA_ERROR_NOT_READY : tw_link_wait_until(&context->link, number, deadline);
+}
+
+CUresult tw_wait(CUcontext context, tw_ticket ticket)
+{
+    return tw_wait_until(context, ticket, UINT64_MAX);
+}

@@ -1,0 +1,390 @@
+#include "client_libcuda/pool.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client_libcuda/context.h"
+#include "client_libcuda/device.h"
+
+enum {
+    // How many returned loans an allocation looks at in vain, so that it takes constant time.
+    TRIES = 32
+};
+
+struct CUmemPoolHandle_st {
+    tw_handle handle;
+    CUdevice device;
+    bool is_destroyed; // it ends with its last loan
+    uint64_t limit;
+    uint64_t values[CU_MEMPOOL_ATTR_USED_MEM_HIGH + 1];
+};
+
+// For all pools and loans. It comes before a context's memory lock.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static CUmemoryPool default_pools[TW_MAX_VISIBLE_DEVICES], chosen_pools[TW_MAX_VISIBLE_DEVICES];
+
+static CUmemoryPool new_pool(CUdevice device, uint64_t limit)
+{
+    CUmemoryPool pool = tw_handle_new(TW_POOL, sizeof *pool, NULL);
+    if (!pool)
+        return NULL;
+    pool->device = device;
+    pool->limit = limit ? limit : UINT64_MAX;
+    for (int i = CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES; i < CU_MEMPOOL_ATTR_RELEASE_THRESHOLD; i++)
+        pool->values[i] = 1;
+    return pool;
+}
+
+static CUresult pool_of(CUdevice device, bool is_default, CUmemoryPool *pool)
+{
+    TW_TRY(tw_ready());
+    TW_REQUIRE(pool && !tw_device_ready(device));
+    pthread_mutex_lock(&lock);
+    if (!default_pools[device])
+        default_pools[device] = new_pool(device, 0);
+    *pool = is_default || !chosen_pools[device] ? default_pools[device] : chosen_pools[device];
+    pthread_mutex_unlock(&lock);
+    return *pool ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static CUresult check_pool(CUmemoryPool pool)
+{
+    TW_TRY(tw_ready());
+    TW_REQUIRE(tw_handle_is(pool, TW_POOL) && !pool->is_destroyed);
+    return CUDA_SUCCESS;
+}
+
+// Each current figure is followed by its highest.
+static void count(CUmemoryPool pool, CUmemPool_attribute figure, uint64_t change)
+{
+    if (!pool)
+        return;
+    pool->values[figure] += change;
+    pool->values[figure + 1] = TW_MAX(pool->values[figure + 1], pool->values[figure]);
+}
+
+static void end_if_unused(CUmemoryPool pool)
+{
+    if (pool && pool->is_destroyed && !pool->values[CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT])
+        tw_handle_free(pool);
+}
+
+static void set_in_use(tw_loan *loan, bool in_use)
+{
+    if (loan->in_use != in_use)
+        count(loan->pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT, in_use ? loan->size : -loan->size);
+    loan->in_use = in_use;
+}
+
+// For a loan that is in no list.
+static void forget(tw_loan *loan)
+{
+    set_in_use(loan, false);
+    count(loan->pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, -loan->size);
+    end_if_unused(loan->pool);
+    free(loan);
+}
+
+void tw_loans_init(tw_loans *loans)
+{
+    TAILQ_INIT(&loans->lent);
+    TAILQ_INIT(&loans->returned);
+}
+
+void tw_loans_drop(CUcontext context)
+{
+    tw_loans *loans = &context->loans;
+    pthread_mutex_lock(&lock);
+    TAILQ_CONCAT(&loans->lent, &loans->returned, link);
+    for (tw_loan *loan = TAILQ_FIRST(&loans->lent), *next; loan; loan = next) {
+        next = TAILQ_NEXT(loan, link);
+        forget(loan);
+    }
+    tw_loans_init(loans);
+    pthread_mutex_unlock(&lock);
+}
+
+static void collect(CUcontext context, size_t tries)
+{
+    for (tw_loan *loan = TAILQ_FIRST(&context->loans.returned), *next; loan && tries; loan = next) {
+        next = TAILQ_NEXT(loan, link);
+        if (!tw_link_is_done(&context->link, tw_backlog_number(context, loan->ticket, 0))) {
+            tries--;
+            continue;
+        }
+        TAILQ_REMOVE(&context->loans.returned, loan, link);
+        tw_give(context, TW_ON_DEVICE, loan->pointer);
+        forget(loan);
+    }
+}
+
+void tw_loans_collect(CUcontext context, bool waits)
+{
+    pthread_mutex_lock(&lock);
+    bool any = !TAILQ_EMPTY(&context->loans.returned);
+    pthread_mutex_unlock(&lock);
+    if (any && waits)
+        (void)tw_wait(context, context->last_work);
+    pthread_mutex_lock(&lock);
+    collect(context, SIZE_MAX);
+    pthread_mutex_unlock(&lock);
+}
+
+// What a stream has freed, its later work can use at once.
+static tw_loan *reuse(CUmemoryPool pool, CUstream stream, uint64_t size)
+{
+    tw_loans *loans = &stream->handle.context->loans;
+    tw_loan *loan = TAILQ_LAST(&loans->returned, tw_loan_list);
+    for (int i = 0; loan && i < TRIES; i++, loan = TAILQ_PREV(loan, tw_loan_list, link)) {
+        if (loan->pool == pool && loan->stream_serial == stream->serial && loan->size >= size &&
+            loan->size <= 2 * size + TW_ALLOCATION_ALIGNMENT) {
+            TAILQ_REMOVE(&loans->returned, loan, link);
+            // The rest is the pool's no longer, though the block keeps it.
+            count(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, -loan->size);
+            return loan;
+        }
+    }
+    return NULL;
+}
+
+static CUresult borrow(CUcontext context, CUmemoryPool pool, uint64_t size, tw_loan **result)
+{
+    collect(context, TRIES);
+    if (size > pool->limit - pool->values[CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT])
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    uint64_t pointer;
+    TW_TRY(tw_take(context, TW_ON_DEVICE, size, 0, &pointer));
+    if (!(*result = malloc(sizeof **result))) {
+        tw_give(context, TW_ON_DEVICE, pointer);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    **result = (tw_loan){.context = context, .pool = pool, .pointer = pointer};
+    return CUDA_SUCCESS;
+}
+
+static CUresult lend(CUmemoryPool pool, CUstream stream, uint64_t size, CUdeviceptr *pointer)
+{
+    CUcontext context = stream->handle.context;
+    pthread_mutex_lock(&lock);
+    tw_loan *loan = reuse(pool, stream, size);
+    CUresult result = loan ? CUDA_SUCCESS : borrow(context, pool, size, &loan);
+    if (!result) {
+        loan->size = size;
+        count(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, size);
+        set_in_use(loan, true);
+        TAILQ_INSERT_TAIL(&context->loans.lent, loan, link);
+        tw_label(context, loan->pointer, size, loan);
+        *pointer = loan->pointer;
+    }
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+CUresult tw_allocate_in_stream(CUdeviceptr *pointer, size_t size, CUmemoryPool pool, CUstream stream)
+{
+    TW_ENTER_STREAM(context, stream);
+    TW_REQUIRE(pointer);
+    TW_TRY(pool ? check_pool(pool) : pool_of(context->device, false, &pool));
+    if (pool->device != context->device)
+        return tw_unsupported("allocating from another device's pool");
+    *pointer = 0;
+    if (size > tw_driver.devices[context->device]->memory_bytes)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = size ? lend(pool, stream, size, pointer) : CUDA_SUCCESS;
+    if (result != CUDA_ERROR_OUT_OF_MEMORY)
+        return result;
+    tw_loans_collect(context, true);
+    return lend(pool, stream, size, pointer);
+}
+
+static CUresult take_back(tw_loan *loan, tw_ticket ticket, uint64_t stream_serial)
+{
+    CUcontext context = loan->context;
+    pthread_mutex_lock(&lock);
+    bool was_in_use = loan->in_use;
+    if (was_in_use) {
+        set_in_use(loan, false);
+        tw_label(context, loan->pointer, 0, NULL);
+        loan->ticket = ticket;
+        loan->stream_serial = stream_serial;
+        TAILQ_REMOVE(&context->loans.lent, loan, link);
+        TAILQ_INSERT_TAIL(&context->loans.returned, loan, link);
+        collect(context, 1);
+    }
+    pthread_mutex_unlock(&lock);
+    return was_in_use ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult tw_loan_end(tw_loan *loan)
+{
+    return take_back(loan, 0, 0);
+}
+
+static tw_loan *adopt(const tw_range *range)
+{
+    tw_loan *loan = malloc(sizeof *loan);
+    if (!loan)
+        return NULL;
+    *loan = (tw_loan){.context = range->context, .pointer = range->start, .in_use = true};
+    pthread_mutex_lock(&lock);
+    TAILQ_INSERT_TAIL(&range->context->loans.lent, loan, link);
+    pthread_mutex_unlock(&lock);
+    return loan;
+}
+
+CUresult tw_free_in_stream(CUdeviceptr pointer, CUstream stream)
+{
+    TW_ENTER_STREAM(context, stream);
+    if (!pointer)
+        return CUDA_SUCCESS;
+    tw_range range = tw_locate(pointer);
+    TW_REQUIRE(range.place == TW_ON_DEVICE && range.start == pointer);
+    // A ticket means nothing to another context.
+    if (range.context != context) {
+        TW_TRY(tw_stream_finish(stream));
+        return cuMemFree_v2(pointer);
+    }
+    tw_ticket end;
+    TW_TRY(tw_work_end(context, stream, &end));
+    tw_loan *loan = range.loan ? range.loan : adopt(&range);
+    return loan ? take_back(loan, end, stream->serial) : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static CUresult check_kind(const CUmemLocation *location, CUmemAllocationType type)
+{
+    TW_TRY(tw_ready());
+    TW_REQUIRE(location && location->type && location->type <= CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT &&
+               type && type <= CU_MEM_ALLOCATION_TYPE_MANAGED);
+    if (location->type != CU_MEM_LOCATION_TYPE_DEVICE || type != CU_MEM_ALLOCATION_TYPE_PINNED)
+        return tw_unsupported("a pool of host or managed memory");
+    TW_REQUIRE(!tw_device_ready(location->id));
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuMemPoolCreate, CUmemoryPool *pool, const CUmemPoolProps *wishes)
+{
+    TW_REQUIRE(pool && wishes);
+    TW_TRY(check_kind(&wishes->location, wishes->allocType));
+    if (wishes->handleTypes != CU_MEM_HANDLE_TYPE_NONE)
+        return tw_unsupported("a pool that other processes can share");
+    *pool = new_pool(wishes->location.id, wishes->maxSize);
+    return *pool ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+TW_CALL(cuMemPoolDestroy, CUmemoryPool pool)
+{
+    TW_TRY(check_pool(pool));
+    TW_REQUIRE(pool != default_pools[pool->device]);
+    pthread_mutex_lock(&lock);
+    if (chosen_pools[pool->device] == pool)
+        chosen_pools[pool->device] = NULL;
+    pool->is_destroyed = true;
+    end_if_unused(pool);
+    pthread_mutex_unlock(&lock);
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuDeviceGetDefaultMemPool, CUmemoryPool *pool, CUdevice device)
+{
+    TW_TRY(tw_device_ready(device));
+    return pool_of(device, true, pool);
+}
+
+TW_CALL(cuDeviceGetMemPool, CUmemoryPool *pool, CUdevice device)
+{
+    return pool_of(device, false, pool);
+}
+
+TW_CALL(cuDeviceSetMemPool, CUdevice device, CUmemoryPool pool)
+{
+    TW_TRY(check_pool(pool));
+    TW_REQUIRE(pool->device == device);
+    pthread_mutex_lock(&lock);
+    chosen_pools[device] = pool;
+    pthread_mutex_unlock(&lock);
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuMemGetDefaultMemPool, CUmemoryPool *pool, CUmemLocation *location, CUmemAllocationType type)
+{
+    TW_TRY(check_kind(location, type));
+    return pool_of(location->id, true, pool);
+}
+
+TW_CALL(cuMemGetMemPool, CUmemoryPool *pool, CUmemLocation *location, CUmemAllocationType type)
+{
+    TW_TRY(check_kind(location, type));
+    return pool_of(location->id, false, pool);
+}
+
+TW_CALL(cuMemSetMemPool, CUmemLocation *location, CUmemAllocationType type, CUmemoryPool pool)
+{
+    TW_TRY(check_kind(location, type));
+    return cuDeviceSetMemPool(location->id, pool);
+}
+
+// A pool keeps nothing that it could give up, beyond the loans whose work has finished meanwhile.
+TW_CALL(cuMemPoolTrimTo, CUmemoryPool pool, size_t kept)
+{
+    (void)kept;
+    TW_TRY(check_pool(pool));
+    CUcontext context TW_ENTERED = NULL;
+    if (!tw_enter(NULL, &context))
+        tw_loans_collect(context, false);
+    return CUDA_SUCCESS;
+}
+
+static size_t attribute_bytes(CUmemPool_attribute attribute)
+{
+    return attribute < CU_MEMPOOL_ATTR_RELEASE_THRESHOLD ? sizeof(int) : sizeof(cuuint64_t);
+}
+
+TW_CALL(cuMemPoolGetAttribute, CUmemoryPool pool, CUmemPool_attribute attribute, void *value)
+{
+    TW_TRY(cuMemPoolTrimTo(pool, 0));
+    TW_REQUIRE(value && attribute && attribute <= CU_MEMPOOL_ATTR_USED_MEM_HIGH);
+    pthread_mutex_lock(&lock);
+    memcpy(value, &pool->values[attribute], attribute_bytes(attribute));
+    pthread_mutex_unlock(&lock);
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuMemPoolSetAttribute, CUmemoryPool pool, CUmemPool_attribute attribute, void *value)
+{
+    TW_TRY(check_pool(pool));
+    bool is_highest =
+        attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH || attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH;
+    TW_REQUIRE(value && attribute && (attribute <= CU_MEMPOOL_ATTR_RELEASE_THRESHOLD || is_highest));
+    uint64_t number = 0;
+    memcpy(&number, value, attribute_bytes(attribute));
+    TW_REQUIRE(!is_highest || !number);
+    pthread_mutex_lock(&lock);
+    pool->values[attribute] = is_highest ? pool->values[attribute - 1] : number;
+    pthread_mutex_unlock(&lock);
+    return CUDA_SUCCESS;
+}
+
+// No device is another's peer, so only the pool's own has access, and always has.
+TW_CALL(cuMemPoolGetAccess, CUmemAccess_flags *flags, CUmemoryPool pool, CUmemLocation *location)
+{
+    TW_TRY(check_pool(pool));
+    TW_REQUIRE(flags && location && location->type == CU_MEM_LOCATION_TYPE_DEVICE);
+    TW_TRY(tw_device_ready(location->id));
+    *flags =
+        location->id == pool->device ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuMemPoolSetAccess, CUmemoryPool pool, const CUmemAccessDesc *wishes, size_t wish_count)
+{
+    TW_TRY(check_pool(pool));
+    TW_REQUIRE(wishes || !wish_count);
+    for (size_t i = 0; i < wish_count; i++) {
+        CUmemAccess_flags flags;
+        CUmemLocation location = wishes[i].location;
+        TW_TRY(cuMemPoolGetAccess(&flags, pool, &location));
+        if (flags != wishes[i].flags)
+            return CUDA_ERROR_INVALID_DEVICE;
+    }
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,36 @@
+// Stream-ordered allocation. A pool only counts: its memory is lent by the heap of the stream's context, and
+// goes back there when the work before its freeing is done.
+#ifndef TW_CLIENT_LIBCUDA_POOL_H
+#define TW_CLIENT_LIBCUDA_POOL_H
+
+#include "client_libcuda/backlog.h"
+
+// One allocation.
+typedef struct tw_loan {
+    CUcontext context;
+    CUmemoryPool pool; // NULL for ordinary memory that was freed in a stream
+    uint64_t pointer, size;
+    bool in_use;
+    // Once it is not.
+    tw_ticket ticket;
+    uint64_t stream_serial;
+    TAILQ_ENTRY(tw_loan) link;
+} tw_loan;
+
+typedef struct tw_loans {
+    TAILQ_HEAD(tw_loan_list, tw_loan) lent, returned; // oldest first
+} tw_loans;
+
+void tw_loans_init(tw_loans *loans);
+// Forgets them all, once the worker is gone.
+void tw_loans_drop(CUcontext context);
+// Gives the heap what is no longer needed. With `waits`, that is all that was freed and is not held.
+void tw_loans_collect(CUcontext context, bool waits);
+// Frees a loan whose users are done.
+CUresult tw_loan_end(tw_loan *loan);
+
+// These take any stream handle but NULL. A NULL pool is the device's current one.
+CUresult tw_allocate_in_stream(CUdeviceptr *pointer, size_t size, CUmemoryPool pool, CUstream stream);
+CUresult tw_free_in_stream(CUdeviceptr pointer, CUstream stream);
+
+#endif

@@ -1,0 +1,197 @@
+#include "client_libcuda/registration.h"
+
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "client_libcuda/context.h"
+#include "proto/socket.h"
+
+typedef struct registration {
+    tw_range range;
+    int pages; // the memfd, or -1 when they are still private
+    LIST_ENTRY(registration) link;
+} registration;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void *tree;
+static LIST_HEAD(, registration) all;
+static _Atomic size_t count;
+
+// Ranges that overlap are equal.
+static int compare(const void *left, const void *right)
+{
+    const tw_range *a = left, *b = right;
+    return (a->start >= b->start + b->size) - (b->start >= a->start + a->size);
+}
+
+static registration *find(uint64_t start, uint64_t size)
+{
+    registration **node = tfind(&(tw_range){.start = start, .size = size}, &tree, compare);
+    return node ? *node : NULL;
+}
+
+tw_range tw_locate_registered(uint64_t pointer)
+{
+    tw_range range = {.place = TW_PAGEABLE};
+    if (!count)
+        return range;
+    pthread_mutex_lock(&lock);
+    const registration *found = find(pointer, 1);
+    range = found ? found->range : range;
+    pthread_mutex_unlock(&lock);
+    return range;
+}
+
+// Whether all of it is writable, and whether all of it is private too.
+static bool inspect(uint64_t start, uint64_t end, bool *is_private)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    char *line = NULL;
+    size_t room = 0;
+    *is_private = true;
+    while (maps && start < end && getline(&line, &room, maps) > 0) {
+        char *rest;
+        uint64_t low = strtoull(line, &rest, 16), high = strtoull(rest + 1, &rest, 16);
+        if (high <= start)
+            continue;
+        if (low > start || strncmp(rest, " rw", 3) != 0)
+            break;
+        *is_private &= rest[4] == 'p';
+        start = high;
+    }
+    free(line);
+    if (maps)
+        (void)fclose(maps);
+    return start >= end;
+}
+
+static void unshare_pages(registration *entry)
+{
+    void *host = (void *)entry->range.start;
+    size_t size = entry->range.size;
+    if (entry->pages < 0)
+        return;
+    // If this fails the program keeps the shared pages, which hold the same.
+    void *own = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    bool is_private;
+    if (own != MAP_FAILED) {
+        // A program that has unmapped them may have something else there by now.
+        bool is_ours = inspect(entry->range.start, entry->range.start + size, &is_private) && !is_private;
+        if (!is_ours || mremap(memcpy(own, (void *)entry->range.alias, size), size, size,
+                               MREMAP_MAYMOVE | MREMAP_FIXED, host) == MAP_FAILED)
+            munmap(own, size);
+    }
+    tw_close_all(&entry->pages, 1);
+}
+
+static void forget(registration *entry)
+{
+    unshare_pages(entry);
+    if (entry->range.alias)
+        tw_give(entry->range.context, TW_ALIAS_PAGES, entry->range.alias);
+    tdelete(entry, &tree, compare);
+    LIST_REMOVE(entry, link);
+    count--;
+    free(entry);
+}
+
+// Memory that cannot be shared is still registered.
+static void share_pages(registration *entry)
+{
+    tw_range *range = &entry->range;
+    int pages = tw_memory_create("telewarp-registered", range->size);
+    tw_error error;
+    if (pages >= 0 && (range->alias = tw_share_pages(range->context, pages, range->size))) {
+        memcpy((void *)range->alias, (void *)range->start, range->size);
+        if (tw_memory_map(pages, range->size, (void *)range->start, &error)) {
+            entry->pages = pages;
+            return;
+        }
+        tw_give(range->context, TW_ALIAS_PAGES, range->alias);
+        range->alias = 0;
+    }
+    tw_close_all(&pages, 1);
+}
+
+static CUresult add(tw_range range)
+{
+    if (find(range.start, range.size))
+        return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+    bool is_private;
+    TW_REQUIRE(inspect(range.start, range.start + range.size, &is_private));
+    registration *entry = malloc(sizeof *entry);
+    if (entry)
+        *entry = (registration){.range = range, .pages = -1};
+    if (!entry || !tsearch(entry, &tree, compare)) {
+        free(entry);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    LIST_INSERT_HEAD(&all, entry, link);
+    count++;
+    if (is_private && (range.start | range.size) % (uint64_t)getpagesize() == 0)
+        share_pages(entry);
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuMemHostRegister_v2, void *host, size_t size, unsigned flags)
+{
+    TW_ENTER(context, NULL);
+    uint64_t start = (uint64_t)host;
+    TW_REQUIRE(host && size && start + size > start && flags < 2 * CU_MEMHOSTREGISTER_READ_ONLY &&
+               !tw_context_around(start));
+    if (flags & (CU_MEMHOSTREGISTER_IOMEMORY | CU_MEMHOSTREGISTER_READ_ONLY))
+        return tw_unsupported("registering I/O memory or read-only memory");
+    pthread_mutex_lock(&lock);
+    CUresult result = add((tw_range){.place = TW_REGISTERED,
+                                     .context = context,
+                                     .start = start,
+                                     .size = size,
+                                     .serial = tw_unique_number(),
+                                     .flags = flags});
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+TW_ALIAS(cuMemHostRegister, cuMemHostRegister_v2);
+
+TW_CALL(cuMemHostUnregister, void *host)
+{
+    TW_TRY(tw_ready());
+    TW_REQUIRE(host);
+    tw_range range = tw_locate_registered((uint64_t)host);
+    if (range.place != TW_REGISTERED)
+        return CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
+    TW_REQUIRE(range.start == (uint64_t)host);
+    TW_ENTER(context, range.context);
+    TW_TRY(tw_context_finish(context, UINT64_MAX));
+    pthread_mutex_lock(&lock);
+    registration *entry = find(range.start, 1);
+    if (entry)
+        forget(entry);
+    pthread_mutex_unlock(&lock);
+    return CUDA_SUCCESS;
+}
+
+void tw_registrations_drop(CUcontext context)
+{
+    pthread_mutex_lock(&lock);
+    for (registration *entry = LIST_FIRST(&all), *next; entry; entry = next) {
+        next = LIST_NEXT(entry, link);
+        if (entry->range.context == context)
+            forget(entry);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void tw_registrations_abandon(void)
+{
+    for (registration *entry = LIST_FIRST(&all); entry; entry = LIST_NEXT(entry, link)) {
+        if (entry->pages >= 0)
+            (void)mmap((void *)entry->range.start, entry->range.size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_FIXED, entry->pages, 0);
+        tw_close_all(&entry->pages, 1);
+    }
+}

@@ -1,0 +1,12 @@
+// Stream memory operations. A write is a small upload, and a wait is a task that keeps looking.
+#ifndef TW_CLIENT_LIBCUDA_VALUE_H
+#define TW_CLIENT_LIBCUDA_VALUE_H
+
+#include "client_libcuda/call.h"
+
+CUresult tw_check_operations(const CUstreamBatchMemOpParams *operations, unsigned count, unsigned flags);
+// Takes any stream handle but NULL.
+CUresult tw_run_operations(CUstream stream, const CUstreamBatchMemOpParams *operations, unsigned count,
+                           unsigned flags);
+
+#endif

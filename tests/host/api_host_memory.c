@@ -1,0 +1,183 @@
+// Managed and registered memory, and batches of copies.
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/host/api.h"
+
+static const char managed_ptx[] = ".version 7.0\n.target sm_75\n.address_size 64\n"
+                                  ".visible .global .attribute(.managed) .align 4 .u32 total = 40;\n"
+                                  ".visible .entry add() { red.global.add.u32 [total], 2; ret; }\n";
+
+static void managed_memory_is_shared_with_kernels(void **state)
+{
+    (void)state;
+    CUdeviceptr pointer;
+    if (!attribute(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY)) {
+        CUmodule refused;
+        FAILS(cuMemAllocManaged(&pointer, 4, CU_MEM_ATTACH_GLOBAL), NOT_SUPPORTED);
+        FAILS(cuModuleLoadData(&refused, managed_ptx), NOT_SUPPORTED);
+        return;
+    }
+    FAILS(cuMemAllocManaged(&pointer, 4, 0), INVALID_VALUE);
+    OK(cuMemAllocManaged(&pointer, 8192, CU_MEM_ATTACH_GLOBAL));
+    unsigned *words = (unsigned *)pointer, managed = 0, type = 0;
+    int ends[2];
+    EQUAL(pipe(ends) || write(ends[1], &(unsigned){5}, 4) != 4 || read(ends[0], words, 4) != 4, false);
+    EQUAL(close(ends[0]) | close(ends[1]), 0);
+    OK(launch_step(step, NULL, pointer, 1) | cuMemsetD32(pointer + 4, 9, 1) | cuCtxSynchronize());
+    EQUAL(words[0], 16);
+    EQUAL(words[1], 9);
+    EQUAL(read_word(pointer), 16);
+    OK(cuPointerGetAttribute(&managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, pointer + 100));
+    OK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, pointer));
+    EQUAL(managed, 1);
+    EQUAL(type, CU_MEMORYTYPE_DEVICE);
+    OK(cuStreamAttachMemAsync(new_stream(0), pointer, 0, CU_MEM_ATTACH_SINGLE));
+    FAILS(cuStreamAttachMemAsync(NULL, pointer, 0, CU_MEM_ATTACH_SINGLE), INVALID_VALUE);
+    FAILS(cuMemFreeHost(words), INVALID_VALUE);
+    OK(cuMemFree(pointer));
+}
+
+static int range_attribute(CUmem_range_attribute which, CUdeviceptr pointer, size_t size)
+{
+    int value = 99;
+    OK(cuMemRangeGetAttribute(&value, sizeof value, which, pointer, size));
+    return value;
+}
+
+static void advice_is_remembered(void **state)
+{
+    (void)state;
+    if (!attribute(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY))
+        skip();
+    const size_t half = 64 << 10;
+    const CUmemLocation device = {CU_MEM_LOCATION_TYPE_DEVICE, 0}, host = {CU_MEM_LOCATION_TYPE_HOST, 0};
+    CUdeviceptr pointer;
+    OK(cuMemAllocManaged(&pointer, 2 * half, CU_MEM_ATTACH_GLOBAL));
+    EQUAL(range_attribute(CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION, pointer, half), CU_DEVICE_INVALID);
+    OK(cuMemAdvise(pointer, half, CU_MEM_ADVISE_SET_READ_MOSTLY, device));
+    OK(cuMemAdvise(pointer, 2 * half, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, host));
+    OK(cuMemAdvise(pointer, half, CU_MEM_ADVISE_SET_ACCESSED_BY, device));
+    OK(cuMemPrefetchAsync(pointer, half, device, 0, NULL) | cuCtxSynchronize());
+    EQUAL(range_attribute(CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY, pointer, half), 1);
+    EQUAL(range_attribute(CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY, pointer, 2 * half), 0);
+    EQUAL(range_attribute(CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION, pointer, 2 * half), CU_DEVICE_CPU);
+    EQUAL(range_attribute(CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY, pointer, half), 0);
+    EQUAL(range_attribute(CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY, pointer, 2 * half), CU_DEVICE_INVALID);
+    EQUAL(range_attribute(CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION, pointer, half), 0);
+    FAILS(cuMemAdvise(new_words(1, 0), 4, CU_MEM_ADVISE_SET_READ_MOSTLY, device), INVALID_VALUE);
+}
+
+static void managed_variables_are_shared_with_kernels(void **state)
+{
+    (void)state;
+    if (!attribute(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY))
+        skip();
+    CUlibrary library;
+    CUkernel add;
+    CUdeviceptr pointer;
+    size_t size = 0;
+    OK(cuLibraryLoadData(&library, managed_ptx, NULL, NULL, 0, NULL, NULL, 0));
+    assert_int_equal(cuLibraryGetManaged(&pointer, &size, library, "total"), CUDA_SUCCESS);
+    EQUAL(size, 4);
+    EQUAL(++*(unsigned *)pointer, 41);
+    OK(cuLibraryGetKernel(&add, library, "add"));
+    OK(cuLaunchKernel((CUfunction)add, 3, 1, 1, 64, 1, 1, 0, NULL, NULL, NULL) | cuCtxSynchronize());
+    EQUAL(*(unsigned *)pointer, 41 + 2 * 3 * 64);
+    FAILS(cuLibraryGetManaged(&pointer, &size, library, "absent"), NOT_FOUND);
+    OK(cuLibraryUnload(library));
+}
+
+// Both copies must use the memory in the stream's order, not at the call.
+static void copy_in_order(unsigned *words)
+{
+    CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
+    CUdeviceptr word = new_words(1, 0);
+    sem_t gate;
+    OK(launch_step(step, stream, word, 0));
+    hold(stream, &gate);
+    OK(cuMemcpyHtoDAsync(word, words, 4, stream) | launch_step(step, stream, word, 1));
+    OK(cuMemcpyDtoHAsync(words + 1, word, 4, stream));
+    words[0] = 7;
+    sem_post(&gate);
+    OK(cuStreamSynchronize(stream));
+    EQUAL(words[1], 22);
+}
+
+static void registered_pages_keep_their_contents(void **state)
+{
+    (void)state;
+    const size_t size = 4 * (size_t)getpagesize();
+    unsigned *words = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), type = 0;
+    words[2] = 5;
+    FAILS(cuMemHostUnregister(words), HOST_MEMORY_NOT_REGISTERED);
+    OK(cuMemHostRegister(words, size, CU_MEMHOSTREGISTER_DEVICEMAP));
+    FAILS(cuMemHostRegister(words, size, 0), HOST_MEMORY_ALREADY_REGISTERED);
+    OK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, (CUdeviceptr)(words + 2)));
+    EQUAL(type, CU_MEMORYTYPE_HOST);
+    copy_in_order(words);
+    CUdeviceptr pointer = 0;
+    if (attribute(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY)) {
+        OK(cuMemHostGetDevicePointer(&pointer, words + 2, 0));
+        OK(launch_step(step, NULL, pointer, 1) | cuCtxSynchronize());
+    }
+    pid_t child = fork();
+    if (!child)
+        _exit(words[1]++ != 22);
+    int status = 1;
+    EQUAL(waitpid(child, &status, 0), child);
+    EQUAL(status, 0);
+    OK(cuMemHostUnregister(words));
+    EQUAL(words[1], 22);
+    EQUAL(words[2], pointer ? 16 : 5);
+    munmap(words, size);
+}
+
+static void a_part_of_a_page_can_be_registered(void **state)
+{
+    (void)state;
+    unsigned *words = calloc(100, 4);
+    OK(cuMemHostRegister(words + 1, 40, 0));
+    copy_in_order(words + 1);
+    CUdeviceptr pointer;
+    if (on_telewarp())
+        FAILS(cuMemHostGetDevicePointer(&pointer, words + 1, 0), NOT_SUPPORTED);
+    OK(cuMemHostUnregister(words + 1));
+    free(words);
+}
+
+static void batches_copy_everything(void **state)
+{
+    (void)state;
+    CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
+    CUdeviceptr first = new_words(4, 1), second = new_words(4, 2), result = new_words(8, 0);
+    unsigned host = 3, seen[8];
+    CUdeviceptr to[] = {result, result + 8, result + 12}, from[] = {first, second, (CUdeviceptr)&host};
+    size_t sizes[] = {8, 4, 4}, starts[] = {0, 2};
+    CUmemcpyAttributes ways[] = {{.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM},
+                                 {.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL}};
+    FAILS(cuMemcpyBatchAsync(to, from, sizes, 3, ways, starts, 2, NULL), INVALID_VALUE);
+    OK(cuMemcpyBatchAsync(to, from, sizes, 3, ways, starts, 2, stream));
+    host = 0;
+    CUDA_MEMCPY3D_BATCH_OP box = {
+        .src = {CU_MEMCPY_OPERAND_TYPE_POINTER, {.ptr = {.ptr = second}}},
+        .dst = {CU_MEMCPY_OPERAND_TYPE_POINTER, {.ptr = {.ptr = result + 16, .rowLength = 8}}},
+        .extent = {4, 2, 1},
+        .srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
+    OK(cuMemcpy3DBatchAsync(1, &box, 0, stream) | cuStreamSynchronize(stream));
+    OK(cuMemcpyDtoH(seen, result, sizeof seen));
+    EQUAL(memcmp(seen, (unsigned[]){1, 1, 2, 3, 2, 0, 2, 0}, sizeof seen), 0);
+}
+
+int test_host_memory(void)
+{
+    const struct CMUnitTest host_memory[] = {
+        API_TEST(managed_memory_is_shared_with_kernels),     API_TEST(advice_is_remembered),
+        API_TEST(managed_variables_are_shared_with_kernels), API_TEST(registered_pages_keep_their_contents),
+        API_TEST(a_part_of_a_page_can_be_registered),        API_TEST(batches_copy_everything),
+    };
+    return cmocka_run_group_tests(host_memory, NULL, NULL);
+}

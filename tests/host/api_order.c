@@ -1,0 +1,207 @@
+// What holds a stream, and what it must leave alone.
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "tests/host/api.h"
+
+static void a_held_stream_leaves_the_others_running(void **state)
+{
+    (void)state;
+    CUstream held = new_stream(CU_STREAM_DEFAULT), other = new_stream(CU_STREAM_DEFAULT);
+    CUdeviceptr word = new_words(2, 1);
+    unsigned seen = 0, sent = 5;
+    sem_t gate;
+    hold(held, &gate);
+    OK(cuMemcpyHtoDAsync(word, &sent, 4, held));
+    sent = 0;
+    OK(launch_step(step, held, word, 1));
+    OK(launch_step(step, other, word + 4, 2));
+    OK(cuMemcpyDtoHAsync(&seen, word + 4, 4, other) | cuStreamSynchronize(other));
+    EQUAL(seen, 5);
+    // The legacy stream comes after both, and the other stream's next work after that.
+    OK(cuMemcpyDtoDAsync(word + 4, word, 4, NULL) | launch_step(step, other, word + 4, 7));
+    FAILS(cuStreamQuery(other), NOT_READY);
+    OK(cuStreamDestroy(held));
+    sem_post(&gate);
+    OK(cuStreamSynchronize(other));
+    EQUAL(read_word(word + 4), 3 * 16 + 7);
+}
+
+static void open_gate(void *gate)
+{
+    sem_post(gate);
+}
+
+// CUDA may run the two on one thread, and does.
+static void a_host_function_can_wait_for_another(void **state)
+{
+    (void)state;
+    if (!on_telewarp())
+        skip();
+    sem_t gate;
+    hold(new_stream(CU_STREAM_NON_BLOCKING), &gate);
+    OK(cuLaunchHostFunc(new_stream(CU_STREAM_NON_BLOCKING), open_gate, &gate) | cuCtxSynchronize());
+}
+
+static void count_slowly(void *counter)
+{
+    int old = *(int *)counter;
+    nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+    *(int *)counter = old + 1;
+}
+
+static void host_functions_of_many_streams_take_turns(void **state)
+{
+    (void)state;
+    int counter = 0;
+    for (int i = 0; i < 100; i++)
+        OK(cuLaunchHostFunc(new_stream(CU_STREAM_NON_BLOCKING), count_slowly, &counter));
+    OK(cuCtxSynchronize());
+    EQUAL(counter, 100);
+}
+
+static void a_stream_waits_for_a_value(void **state)
+{
+    (void)state;
+    CUstream waiter = new_stream(CU_STREAM_NON_BLOCKING), writer = new_stream(CU_STREAM_NON_BLOCKING);
+    const struct {
+        unsigned flags, value, unmet, met;
+    } cases[] = {
+        {CU_STREAM_WAIT_VALUE_GEQ, 2, 0xfffffffe, 3},
+        {CU_STREAM_WAIT_VALUE_EQ, 7, 8, 7},
+        {CU_STREAM_WAIT_VALUE_AND, 6, 9, 4},
+        {CU_STREAM_WAIT_VALUE_NOR, 0xfffffff0, 15, 7},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        CUdeviceptr word = new_words(2, cases[i].unmet);
+        OK(cuStreamWaitValue32(waiter, word, cases[i].value, cases[i].flags));
+        OK(cuStreamWriteValue32(waiter, word + 4, 99, 0));
+        nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL);
+        FAILS(cuStreamQuery(waiter), NOT_READY);
+        OK(cuStreamWriteValue32(writer, word, cases[i].met, 0) | cuStreamSynchronize(waiter));
+        EQUAL(read_word(word + 4), 99);
+    }
+    CUdeviceptr word = new_words(4, 0);
+    CUstreamBatchMemOpParams batch[] = {
+        {.waitValue = {CU_STREAM_MEM_OP_WAIT_VALUE_64, word, {.value64 = 1ULL << 40}, 0, 0}},
+        {.writeValue = {CU_STREAM_MEM_OP_WRITE_VALUE_64, word + 8, {.value64 = 5ULL << 32}, 0, 0}},
+    };
+    OK(cuStreamBatchMemOp(waiter, 2, batch, 0) | cuStreamWriteValue64(writer, word, 3ULL << 40, 0));
+    OK(cuStreamSynchronize(waiter));
+    EQUAL(read_word(word + 12), 5);
+    FAILS(cuStreamWriteValue32(writer, word + 1, 0, 0), INVALID_VALUE);
+}
+
+static void a_stream_waits_for_the_host(void **state)
+{
+    (void)state;
+    _Atomic unsigned *flag;
+    CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
+    CUdeviceptr word = new_words(1, 1);
+    OK(cuMemHostAlloc((void **)&flag, 4, CU_MEMHOSTALLOC_DEVICEMAP));
+    *flag = 0;
+    OK(cuStreamWaitValue32(stream, (CUdeviceptr)flag, 1, 0) | launch_step(step, stream, word, 1));
+    EQUAL(read_word(word), 1);
+    *flag = 1;
+    OK(cuStreamSynchronize(stream));
+    EQUAL(read_word(word), 4);
+}
+
+static void an_event_is_done_before_later_work(void **state)
+{
+    (void)state;
+    if (!attribute(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY))
+        skip();
+    _Atomic unsigned *flag;
+    CUfunction spin;
+    CUevent event;
+    CUdeviceptr word = new_words(1, 1);
+    OK(cuMemHostAlloc((void **)&flag, 4, CU_MEMHOSTALLOC_DEVICEMAP));
+    OK(cuModuleGetFunction(&spin, module, "spin") | cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    // The first round compiles both kernels.
+    for (unsigned round = 0; round < 2; round++) {
+        sem_t gate;
+        *flag = !round;
+        hold(NULL, &gate);
+        if (!round)
+            sem_post(&gate);
+        OK(launch_step(step, NULL, word, 0) | cuEventRecord(event, NULL));
+        OK(cuLaunchKernel(spin, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&flag}, NULL));
+        sem_post(&gate);
+        CUresult result = CUDA_ERROR_NOT_READY;
+        for (time_t end = time(NULL) + 10; result == CUDA_ERROR_NOT_READY && time(NULL) < end;)
+            result = cuEventQuery(event);
+        *flag = 1;
+        OK(result | cuCtxSynchronize());
+    }
+}
+
+static void contexts_wait_for_each_other_without_the_caller(void **state)
+{
+    (void)state;
+    CUstream first = new_stream(CU_STREAM_NON_BLOCKING);
+    CUdeviceptr source = new_words(1, 1);
+    CUevent event;
+    CUcontext other;
+    OK(cuEventCreate(&event, 0) | launch_step(step, first, source, 0) | cuCtxCreate(&other, NULL, 0, 0));
+    CUstream second = new_stream(CU_STREAM_NON_BLOCKING);
+    CUdeviceptr copy = new_words(1, 0);
+    sem_t gate;
+    OK(cuCtxPushCurrent(context));
+    hold(first, &gate);
+    OK(launch_step(step, first, source, 2) | cuEventRecord(event, first) | cuCtxPopCurrent(NULL));
+    OK(cuStreamWaitEvent(second, event, 0) | cuMemcpyPeerAsync(copy, other, source, context, 4, second));
+    FAILS(cuStreamQuery(second), NOT_READY);
+    sem_post(&gate);
+    OK(cuStreamSynchronize(second));
+    EQUAL(read_word(copy), 11);
+
+    CUDA_MEMCPY3D_PEER back = {.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                               .srcDevice = copy,
+                               .srcContext = other,
+                               .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                               .dstDevice = source,
+                               .dstContext = context,
+                               .dstXInBytes = 1,
+                               .srcPitch = 4,
+                               .dstPitch = 4,
+                               .srcHeight = 1,
+                               .dstHeight = 1,
+                               .WidthInBytes = 1,
+                               .Height = 1,
+                               .Depth = 1};
+    OK(cuMemcpy3DPeer(&back) | cuCtxSynchronize() | cuCtxDestroy(other));
+    EQUAL(read_word(source), 11 << 8 | 11);
+}
+
+static void the_latest_recording_gives_the_time(void **state)
+{
+    (void)state;
+    CUstream held = new_stream(CU_STREAM_NON_BLOCKING), other = new_stream(CU_STREAM_NON_BLOCKING);
+    CUevent start, end;
+    float before = -1, after = -2;
+    sem_t gate;
+    OK(cuEventCreate(&start, 0) | cuEventCreate(&end, 0));
+    hold(held, &gate);
+    OK(cuEventRecord(end, held) | cuEventRecord(start, other) | cuEventRecord(end, other));
+    OK(cuEventSynchronize(end) | cuEventElapsedTime(&before, start, end));
+    sem_post(&gate);
+    OK(cuCtxSynchronize() | cuEventElapsedTime(&after, start, end));
+    EQUAL(before == after, true);
+}
+
+int test_order(void)
+{
+    const struct CMUnitTest order[] = {
+        API_TEST(a_held_stream_leaves_the_others_running),
+        API_TEST(a_host_function_can_wait_for_another),
+        API_TEST(host_functions_of_many_streams_take_turns),
+        API_TEST(a_stream_waits_for_a_value),
+        API_TEST(a_stream_waits_for_the_host),
+        API_TEST(an_event_is_done_before_later_work),
+        API_TEST(contexts_wait_for_each_other_without_the_caller),
+        API_TEST(the_latest_recording_gives_the_time),
+    };
+    return cmocka_run_group_tests(order, NULL, NULL);
+}
