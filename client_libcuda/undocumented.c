@@ -1,5 +1,5 @@
 // The tables behind cuGetExportTable. NVIDIA does not document them and may change them, but its runtime
-// does not start without these six. What is known of them comes from the ZLUDA project's public description
+// does not start without these seven. What is known of them comes from the ZLUDA project's public description
 // and from the calls that this library receives.
 #include <nettle/hmac.h>
 #include <nettle/md2.h>
@@ -86,6 +86,12 @@ static const slot hooks_table[] = {
 };
 
 static const slot tools_table[] = {SIZE(4), UNKNOWN, UNKNOWN, UNKNOWN};
+
+// Runtime 13.5 wants this table to exist, and was not seen to call it.
+#define TEN_TIMES(...)                                                                                      \
+    __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, \
+        __VA_ARGS__, __VA_ARGS__
+static const slot queries_table[] = {SIZE(101), TEN_TIMES(TEN_TIMES(UNKNOWN))};
 
 static tw_stored *find_stored(CUcontext context, const void *key)
 {
@@ -189,6 +195,7 @@ TW_CALL(cuGetExportTable, const void **table, const CUuuid *id)
         {"\xc6\x93\x33\x6e\x11\x21\xdf\x11\xa8\xc3\x68\xf3\x55\xd8\x95\x93", storage_table},
         {"\x26\x3e\x88\x60\x7c\xd2\x61\x43\x92\xf6\xbb\xd5\x00\x6d\xfa\x7e", checks_table},
         {"\xd4\x08\x20\x55\xbd\xe6\x70\x4b\x8d\x34\xba\x12\x3c\x66\xe1\xf2", handshake_table},
+        {"\x21\x31\x8c\x60\x97\x14\x32\x48\x8c\xa6\x41\xff\x73\x24\xc8\xf2", queries_table},
     };
     TW_REQUIRE(table && id);
     *table = NULL;
