@@ -8,11 +8,10 @@
 #include <unistd.h>
 
 #include "cli/daemon.h"
+#include "cli/environment.h"
 #include "cli/verbs.h"
 #include "common/log.h"
 #include "common/options.h"
-#include "common/setting.h"
-#include "common/text.h"
 
 // As in env and timeout, so that they are unlike a program's own.
 enum {
@@ -26,7 +25,8 @@ static const char usage[] =
     "Runs a CUDA program, and passes its exit status and signals through.\n\n"
     "  --server URL    use the daemon at unix:PATH (default $TELEWARP_SERVER, else the\n"
     "                  system's daemon, else a private one that ends with the program)\n"
-    "  --backend NAME  use only vulkan or opencl (default $TELEWARP_BACKEND)\n";
+    "  --backend NAME  use only vulkan or opencl (default $TELEWARP_BACKEND)\n"
+    "  --no-jit-help   do not make the program's own compilers keep their PTX\n";
 
 static bool find_libraries(char path[PATH_MAX], tw_error *error)
 {
@@ -36,16 +36,19 @@ static bool find_libraries(char path[PATH_MAX], tw_error *error)
            tw_fail(error, TW_UNKNOWN, "LD_LIBRARY_PATH cannot name %s: it has a ':', ';' or '$'", path);
 }
 
+typedef struct command {
+    char **argv;
+    char libraries[PATH_MAX];
+    const char *no_jit_help;
+} command;
+
 // Only the program gets these: NVIDIA's OpenCL driver, in the daemon, must find NVIDIA's own libcuda.so.1.
-static _Noreturn void become_program(char **argv, const tw_daemon *daemon, const char *libraries)
+static _Noreturn void become_program(const command *c, const tw_daemon *daemon)
 {
-    const char *others = tw_environment("LD_LIBRARY_PATH");
-    tw_text search = {0};
-    tw_text_printf(&search, "%s%s%s", libraries, others ? ":" : "", others ? others : "");
-    if (!setenv("LD_LIBRARY_PATH", search.bytes, true) && !setenv("TELEWARP_SERVER", daemon->url, true) &&
-        (!daemon->backend || !setenv("TELEWARP_BACKEND", tw_backend_name(daemon->backend), true)))
-        execvp(argv[0], argv);
-    tw_log("cannot run %s: %s", argv[0], strerror(errno));
+    if (tw_point_at_driver(c->libraries, daemon) &&
+        (c->no_jit_help || tw_make_compilers_keep_ptx(c->libraries)))
+        execvp(c->argv[0], c->argv);
+    tw_log("cannot run %s: %s", c->argv[0], strerror(errno));
     _exit(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
@@ -83,7 +86,7 @@ static int end_like(int status)
 }
 
 // A private daemon needs someone to end it, so here the program runs as our child.
-static int run_as_child(char **argv, const tw_daemon *daemon, const char *libraries)
+static int run_as_child(const command *c, const tw_daemon *daemon)
 {
     sigset_t signals, usual_mask;
     sigfillset(&signals);
@@ -98,7 +101,7 @@ static int run_as_child(char **argv, const tw_daemon *daemon, const char *librar
     if (!program) {
         signal(SIGCHLD, usual_action);
         sigprocmask(SIG_SETMASK, &usual_mask, NULL);
-        become_program(argv, daemon, libraries);
+        become_program(c, daemon);
     }
     if (program < 0)
         tw_log("cannot start a process: %s", strerror(errno));
@@ -110,18 +113,21 @@ static int run_as_child(char **argv, const tw_daemon *daemon, const char *librar
 int tw_verb_run(int argc, char **argv)
 {
     tw_daemon daemon = {0};
-    const tw_option options[] = {
-        {"server", &daemon.url, false}, {"backend", &daemon.backend_name, false}, {0}};
+    command c = {0};
+    const tw_option options[] = {{"server", &daemon.url, false},
+                                 {"backend", &daemon.backend_name, false},
+                                 {"no-jit-help", &c.no_jit_help, true},
+                                 {0}};
     int program = tw_options_parse(argc, argv, options, true, usage);
     if (program == argc) {
         tw_log("name the program to run; try --help");
         return TW_EXIT_USAGE;
     }
     tw_error error;
-    char libraries[PATH_MAX];
-    if (!find_libraries(libraries, &error) || !tw_daemon_find(&daemon, true, &error))
+    c.argv = argv + program;
+    if (!find_libraries(c.libraries, &error) || !tw_daemon_find(&daemon, true, &error))
         return tw_failed(&error) == TW_EXIT_USAGE ? TW_EXIT_USAGE : EXIT_OUR_FAULT;
     if (!daemon.child)
-        become_program(argv + program, &daemon, libraries);
-    return run_as_child(argv + program, &daemon, libraries);
+        become_program(&c, &daemon);
+    return run_as_child(&c, &daemon);
 }

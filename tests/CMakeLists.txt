@@ -34,6 +34,7 @@ add_subdirectory(host)
 add_subdirectory(conformance)
 add_subdirectory(generated)
 add_subdirectory(e2e)
+add_subdirectory(clients)
 add_subdirectory(bench)
 
 add_executable(example_saxpy ../examples/saxpy.c)

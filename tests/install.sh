@@ -7,6 +7,8 @@ TEST_PACKAGES=(
     libcmocka-dev vulkan-validationlayers python3 python3-venv ca-certificates
     # Lavapipe itself on newer systems, and the libraries that it needs on Debian 12.
     mesa-vulkan-drivers
+    # For tests/clients: a second compiler of PTX, and the headers with which Triton builds its launcher.
+    clang-14 python3-dev
 )
 
 # provide FOLDER COMMAND... fills .deps/FOLDER unless it exists. The command gets a temporary folder as its
@@ -40,6 +42,12 @@ fetch_nvcc() {
     mv "$1"/wheels/nvidia/cu13/* "$1"
     rm -r "$1/wheels"
     ln -s lib "$1/lib64"
+}
+
+# A virtual environment, since numba-cuda works only from a site folder.
+fetch_clients() {
+    /usr/bin/python3 -m venv --without-pip "$1"
+    unpack_wheels --no-deps --no-compile -r tests/clients/requirements.txt "$1"/lib/python3*/site-packages
 }
 
 # Unpacks Debian 12's backport of lavapipe, using package lists of its own.
@@ -90,4 +98,5 @@ install_test_needs() {
     provide cudart/12.9 fetch_runtime nvidia-cuda-runtime-cu12==12.9.79
     provide cudart/13.0 fetch_runtime nvidia-cuda-runtime==13.0.96
     provide cudart/13.2 fetch_runtime nvidia-cuda-runtime==13.2.86
+    provide clients fetch_clients
 }

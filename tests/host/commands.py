@@ -230,6 +230,14 @@ class Run(Case):
         launcher.terminate()
         self.assertEqual(launcher.wait(), 9)
 
+    def test_jit_help_keeps_the_users_settings_and_can_be_left_out(self):
+        script = 'echo "$LD_AUDIT|$GLIBC_TUNABLES|$CUPY_COMPILE_WITH_PTX"'
+        own = {"GLIBC_TUNABLES": "glibc.malloc.arena_max=2", "CUPY_COMPILE_WITH_PTX": "0"}
+        result = telewarp("run", "sh", "-c", script, **own)
+        self.assertRegex(result.stdout, r"/libkeep_ptx.so\|.*:glibc.malloc.arena_max=2\|0\n")
+        self.assertEqual(result.stderr, "")
+        self.assertEqual(telewarp("run", "--no-jit-help", "sh", "-c", script).stdout, "||\n")
+
     def test_missing_daemon_is_named(self):
         url = f"unix:{self.folder}/none"
         self.assertFails(telewarp("run", "--server", url, "true"), 125, url)
