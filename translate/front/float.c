@@ -91,6 +91,9 @@ static tw_value *narrow_result(tw_ir *ir, const operation *o, tw_value *x)
 static tw_value *narrow_fma(tw_ir *ir, const operation *o)
 {
     tw_value *product = FMUL(o->x, o->y);
+    // This is how bf16 is added and multiplied before capability 9.0. Those round twice unharmed.
+    if (o->y == F32(1) || o->z == F32(-0.0))
+        return narrow_result(ir, o, o->y == F32(1) ? FADD(o->x, o->z) : product);
     tw_variable *result = tw_variable_from(ir, narrow_result(ir, o, tw_sum_to_odd(ir, product, o->z)));
     if (o->type.kind == 'B') {
         tw_value *is_normal = AND(FLE(F32(0x1p-100), FABS(product)), FLE(FABS(product), F32(0x1p120)));

@@ -65,7 +65,8 @@ void tw_set_from_words(tw_ir *ir, tw_variable *variable, tw_values *words)
 void tw_write_words(tw_front *f, const tw_symbol *symbol, tw_values *words)
 {
     tw_ir *ir = f->ir;
-    const tw_slot *slot = tw_slot_of(f, f->frame, symbol);
+    tw_slot *slot = tw_slot_of(f, f->frame, symbol);
+    slot->constant = NULL;
     for (uint32_t i = 0; i < tw_part_count(symbol); i++) {
         if (slot->is_local)
             tw_store(ir, local_word, ADD(tw_local_address(f, slot), i * 4), next_word(ir, words));

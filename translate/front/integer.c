@@ -71,11 +71,6 @@ static void multiply(tw_front *f, tw_ir *ir)
     tw_write(f, 0, type, f->variant & ADDEND ? add_with_flags(f, product, tw_read(f, 3, type)) : product);
 }
 
-static tw_value *negated_if(tw_ir *ir, tw_value *condition, tw_value *x)
-{
-    return SELECT(condition, SUB(CONSTANT(x->type, 0), x), x);
-}
-
 // The hardware gives all ones for a zero divisor, and wraps on overflow. A device may trap on either, and
 // Vulkan has no remainder of negative numbers.
 static void divide(tw_front *f, tw_ir *ir)
@@ -87,8 +82,8 @@ static void divide(tw_front *f, tw_ir *ir)
     if (type.kind == 'u') {
         result = f->variant ? UREM(x, y) : UDIV(x, y);
     } else if (f->variant) {
-        tw_value *size = negated_if(ir, SLT(x, 0), x);
-        result = negated_if(ir, SLT(x, 0), UREM(size, negated_if(ir, SLT(y, 0), y)));
+        tw_value *size = tw_negate_if(ir, SLT(x, 0), x);
+        result = tw_negate_if(ir, SLT(x, 0), UREM(size, tw_negate_if(ir, SLT(y, 0), y)));
     } else {
         tw_value *overflows = AND(EQ(y, -1), EQ(x, (uint64_t)1 << (tw_bits(x->type) - 1)));
         result = tw_binary(ir, TW_SDIV, x, SELECT(overflows, one, y));

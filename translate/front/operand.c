@@ -104,7 +104,10 @@ static tw_value *read_raw(tw_front *f, const tw_operand *operand, tw_data data)
         return read_number(f, operand->number, data);
     if (is_register(operand)) {
         tw_variable *variable = find_register(f, operand, data);
-        tw_value *value = variable ? GET(variable) : NULL;
+        const tw_slot *slot = &f->frame->slots[operand->symbol->index];
+        tw_value *value = !variable                                   ? NULL
+                          : slot->constant && slot->block == ir->here ? slot->constant
+                                                                      : GET(variable);
         return value && operand->number.bits && data.kind != 'p' ? ADD(BITS(value), operand->number.bits)
                                                                  : value;
     }
@@ -144,7 +147,12 @@ void tw_write_operand(tw_front *f, const tw_operand *operand, tw_data data, tw_v
         return;
     if (data.bits < 32 && data.bits < operand->symbol->data.bits)
         value = tw_extend(ir, value, data.bits, data.kind == 's');
-    SET(variable, fit(ir, value, variable->type, data.kind == 's'));
+    value = fit(ir, value, variable->type, data.kind == 's');
+    SET(variable, value);
+    // NVIDIA's headers put their constants in registers, and a handler may do better if it sees them.
+    tw_slot *slot = &f->frame->slots[operand->symbol->index];
+    slot->constant = value->op == TW_CONST && !operand->selector.length ? value : NULL;
+    slot->block = ir->here;
 }
 
 tw_value *tw_read(tw_front *f, uint32_t index, tw_data data)

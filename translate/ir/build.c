@@ -67,6 +67,11 @@ tw_value *tw_extend(tw_ir *ir, tw_value *x, unsigned bits, bool is_signed)
     return is_signed ? SAR(SHL(x, spare), spare) : AND(x, tw_ones(bits));
 }
 
+tw_value *tw_negate_if(tw_ir *ir, tw_value *condition, tw_value *x)
+{
+    return SELECT(condition, SUB(CONSTANT(x->type, 0), x), x);
+}
+
 tw_value *tw_top_bit(tw_ir *ir, tw_value *x)
 {
     if (x->type == TW_I32)

@@ -21,6 +21,7 @@ tw_value *tw_as_integer(tw_ir *ir, tw_value *x);
 tw_value *tw_resize(tw_ir *ir, tw_value *x, tw_type type, bool is_signed);
 // Extends the lowest `bits` over the whole of `x`.
 tw_value *tw_extend(tw_ir *ir, tw_value *x, unsigned bits, bool is_signed);
+tw_value *tw_negate_if(tw_ir *ir, tw_value *condition, tw_value *x);
 // The index of the highest set bit of an i32 or an i64, or -1.
 tw_value *tw_top_bit(tw_ir *ir, tw_value *x);
 // The upper half of the double-width product.

@@ -234,7 +234,7 @@ tw_value *tw_soft_from_integer(tw_ir *ir, tw_format to, tw_rounding rounding, tw
 {
     x = tw_resize(ir, x, TW_I64, is_signed);
     tw_value *is_negative = is_signed ? SLT(x, 0) : BOOL(false);
-    return pack(ir, to, rounding, is_negative, SELECT(is_negative, ADD(INVERT(x), 1), x), I32(0));
+    return pack(ir, to, rounding, is_negative, tw_negate_if(ir, is_negative, x), I32(0));
 }
 
 tw_value *tw_soft_to_integer(tw_ir *ir, tw_format from, tw_value *x)
@@ -242,14 +242,14 @@ tw_value *tw_soft_to_integer(tw_ir *ir, tw_format from, tw_value *x)
     const number a = unpack(ir, from, x);
     tw_value *size =
         SELECT(SLT(a.exponent, 0), I64(0), SHR(SHL(a.significand, 1), AND(SUB(I32(63), a.exponent), 63)));
-    return SELECT(a.is_negative, ADD(INVERT(size), 1), size);
+    return tw_negate_if(ir, a.is_negative, size);
 }
 
 tw_value *tw_soft_compare(tw_ir *ir, tw_format format, tw_op op, tw_value *x, tw_value *y)
 {
     tw_value *x_size = magnitude(ir, format, x), *y_size = magnitude(ir, format, y);
-    x = SELECT(SLT(x, 0), ADD(INVERT(x_size), 1), x_size);
-    y = SELECT(SLT(y, 0), ADD(INVERT(y_size), 1), y_size);
+    x = tw_negate_if(ir, SLT(x, 0), x_size);
+    y = tw_negate_if(ir, SLT(y, 0), y_size);
     tw_value *holds = op == TW_FEQ ? EQ(x, y) : op == TW_FLT ? SLT(x, y) : SGE(y, x);
     return AND(holds, ULT(UMAX(x_size, y_size), infinity(format) + 1));
 }

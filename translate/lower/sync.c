@@ -86,7 +86,7 @@ static void find_meetings_across_branches(tw_ir *ir, const facts *f)
             if (!tw_is_warp_op(value) || !value->arg[0] || f->divergence.blocks[block->id] != TW_VARIES)
                 continue;
             if (last && last->block != block && last->arg[0] == value->arg[0] &&
-                value->arg[0]->op == TW_CONST && !reaches(ir, last->block, block, reached_from)) {
+                !reaches(ir, last->block, block, reached_from)) {
                 const tw_value *condition = tw_common_dominator(last->block, block)->condition;
                 block->region->emulates_warps |=
                     !condition || f->divergence.values[condition->id] == TW_VARIES;
