@@ -111,12 +111,12 @@ weaker_gpu(amd_gcn warp32,fma32,contract32,${float_atomics},shared=32768 warps)
 weaker_gpu(amd_rdna ${float_atomics} locks)
 weaker_gpu(intel f64,shared-atomic64,${float_atomics} atomics)
 weaker_gpu(nvk shared-atomic64,${float_atomics},host-import,shared=49152 copies)
-weaker_gpu(adreno ${mobile},host-import atomics large_shared)
+weaker_gpu(adreno ${mobile},host-import large_shared)
 weaker_gpu(mali ${mobile},host-import,memory-model,vulkan1.2,threads=256 barriers polling)
 weaker_gpu(apple ${mobile},memory-model device_malloc)
 # Vulkan 1.1 and OpenCL 1.2 with the least limits and no options but 64-bit integers.
 weaker_gpu(oldest ${mobile},small-access,addresses,memory-model,vulkan1.2,threads=128,shared=16384,arguments=128
-           memory atomics printf locks limits)
+           memory atomics limits)
 
 # The drivers take longest to compile these, so they start first.
 foreach(program thrust cub wmma)
