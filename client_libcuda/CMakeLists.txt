@@ -5,7 +5,7 @@ find_library(NETTLE_ARCHIVE libnettle.a REQUIRED)
 add_library(tw_heap STATIC heap.c)
 
 # Every call that takes a stream has a twin for per-thread default streams.
-set(stream_sources memory_calls.c stream_calls.c transfer_calls.c)
+set(stream_sources graph_calls.c memory_calls.c stream_calls.c transfer_calls.c)
 add_library(tw_per_thread_calls OBJECT ${stream_sources})
 target_compile_definitions(tw_per_thread_calls PRIVATE TW_PER_THREAD)
 target_link_libraries(tw_per_thread_calls PRIVATE tw_proto)
@@ -14,6 +14,7 @@ add_library(cuda SHARED
   callback.c context.c context_settings.c device.c driver.c function.c handle.c image.c launch.c link.c
   lookup.c memory.c module.c module_calls.c pointer.c staging.c stream.c symbols.c transfer.c undocumented.c
   backlog.c batch.c jit.c linker.c managed.c pool.c registration.c value.c
+  action.c capture.c executable.c graph.c node_calls.c plan.c user_object.c
   array.c texture.c texture_layout.c texture_reference.c ${stream_sources})
 target_link_libraries(cuda PRIVATE tw_per_thread_calls tw_heap tw_proto ${NETTLE_ARCHIVE} Threads::Threads)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -32,12 +32,7 @@ struct tw_entry {
     LIST_ENTRY(tw_entry) in_tails;
     STAILQ_ENTRY(tw_entry) in_queue;
     tw_task *task;
-    Tw__Command command;
-    union {
-        Tw__Launch launch;
-        Tw__Copy copy;
-        Tw__Fill fill;
-    } details;
+    tw_kept_command kept;
     alignas(16) uint8_t bytes[];
 };
 
@@ -119,7 +114,8 @@ static void offer(CUcontext context, entry *task)
 static void send_command(CUcontext context, entry *item)
 {
     // A failure is the link's fault, which every wait reports.
-    if (!item->sends || tw_link_send(&context->link, &item->command, item->bytes, item->size, &item->number))
+    if (!item->sends ||
+        tw_link_send(&context->link, &item->kept.command, item->bytes, item->size, &item->number))
         return;
     tw_note_work(context, item->number, item->is_blocking);
     if (item->is_legacy)
@@ -231,18 +227,6 @@ static size_t count_leaders(const tw_backlog *backlog, CUstream stream)
     return count;
 }
 
-static void keep_command(entry *item, const Tw__Command *command)
-{
-    item->sends = true;
-    item->command = *command;
-    if (command->kind_case == TW__COMMAND__KIND_LAUNCH)
-        item->command.launch = memcpy(&item->details, command->launch, sizeof *command->launch);
-    else if (command->kind_case == TW__COMMAND__KIND_COPY)
-        item->command.copy = memcpy(&item->details, command->copy, sizeof *command->copy);
-    else if (command->kind_case == TW__COMMAND__KIND_FILL)
-        item->command.fill = memcpy(&item->details, command->fill, sizeof *command->fill);
-}
-
 static entry *new_entry(CUstream stream, const tw_step *step, size_t leaders)
 {
     size_t whole_size = sizeof(entry) + tw_align_up(step->size, sizeof(edge)) + leaders * sizeof(edge);
@@ -253,13 +237,14 @@ static entry *new_entry(CUstream stream, const tw_step *step, size_t leaders)
                     .is_legacy = stream && tw_is_legacy(stream),
                     .is_blocking = stream && tw_is_blocking(stream),
                     .is_tail = stream != NULL,
+                    .sends = step->command != NULL,
                     .size = step->size,
                     .whole_size = whole_size,
                     .task = step->task};
     if (step->size)
         memcpy(item->bytes, step->bytes, step->size);
     if (step->command)
-        keep_command(item, step->command);
+        tw_command_keep(&item->kept, step->command);
     return item;
 }
 

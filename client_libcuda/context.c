@@ -161,6 +161,7 @@ static void deactivate(CUcontext context)
     tw_backlog_clear(&context->backlog);
     while (context->users)
         nanosleep(&(struct timespec){.tv_nsec = 100 * TW_MICROSECOND}, NULL);
+    tw_captures_drop(context);
     tw_modules_drop(context);
     tw_textures_drop(&context->textures);
     tw_registrations_drop(context);
@@ -350,6 +351,8 @@ TW_ALIAS(cuCtxDestroy, cuCtxDestroy_v2);
 
 TW_CALL(cuCtxSynchronize_v2, CUcontext context)
 {
+    TW_TRY(tw_context_resolve(&context));
+    TW_TRY(tw_capture_refuse_context(context));
     return finish_work(context, UINT64_MAX);
 }
 

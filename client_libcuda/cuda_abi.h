@@ -33,7 +33,6 @@ typedef struct CUlinkState_st *CUlinkState;
 typedef struct CUgreenCtx_st *CUgreenCtx;
 typedef struct CUexecAffinityParam_st CUexecAffinityParam;
 typedef struct CUctxCigParam_st CUctxCigParam;
-typedef struct CUgraphEdgeData_st CUgraphEdgeData;
 
 typedef void (*CUhostFn)(void *user);
 typedef void (*CUstreamCallback)(CUstream stream, CUresult status, void *user);
@@ -254,6 +253,8 @@ typedef enum CUsharedconfig {
 
 typedef enum CUstreamCaptureStatus {
     CU_STREAM_CAPTURE_STATUS_NONE = 0,
+    CU_STREAM_CAPTURE_STATUS_ACTIVE = 1,
+    CU_STREAM_CAPTURE_STATUS_INVALIDATED = 2,
 } CUstreamCaptureStatus;
 
 typedef enum CUstreamCaptureMode {
@@ -442,5 +443,7 @@ typedef struct CUlaunchConfig {
 } CUlaunchConfig;
 
 #include "client_libcuda/cuda_abi_memory.h"
+// It needs the one above.
+#include "client_libcuda/cuda_abi_graph.h"
 
 #endif

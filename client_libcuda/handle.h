@@ -23,6 +23,11 @@ typedef enum tw_kind {
     TW_TEXTURE_REFERENCE,
     TW_LINKER,
     TW_POOL,
+    TW_GRAPH,
+    TW_NODE,
+    TW_EXECUTABLE,
+    TW_RECORDING,
+    TW_USER_OBJECT,
     TW_KIND_COUNT
 } tw_kind;
 

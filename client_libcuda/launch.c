@@ -7,7 +7,7 @@
 #include "client_libcuda/module.h"
 #include "proto/socket.h"
 
-static CUresult check_attribute(const CUlaunchAttribute *attribute)
+CUresult tw_check_launch_attribute(const CUlaunchAttribute *attribute)
 {
     const CUlaunchAttributeValue *value = &attribute->value;
     switch (attribute->id) {
@@ -50,7 +50,7 @@ static CUresult check_config(const CUlaunchConfig *config, CUfunction function)
     TW_REQUIRE(config->sharedMemBytes <= (unsigned)function->tuning.max_dynamic_shared);
     TW_REQUIRE(config->attrs || !config->numAttrs);
     for (unsigned i = 0; i < config->numAttrs; i++)
-        TW_TRY(check_attribute(&config->attrs[i]));
+        TW_TRY(tw_check_launch_attribute(&config->attrs[i]));
     return CUDA_SUCCESS;
 }
 
@@ -129,14 +129,32 @@ static CUresult prepare(CUcontext context, CUfunction function, Tw__Launch *laun
     return CUDA_SUCCESS;
 }
 
+CUresult tw_launch_gather(const CUlaunchConfig *config, CUfunction function, void **parameters, void **extra,
+                          uint8_t *bytes)
+{
+    TW_TRY(check_config(config, function));
+    return gather(function->info, parameters, extra, bytes);
+}
+
+static CUresult capture(const CUlaunchConfig *c, CUstream stream, CUfunction function, void **parameters,
+                        void **extra)
+{
+    CUgraphNodeParams node = {.type = CU_GRAPH_NODE_TYPE_KERNEL,
+                              .kernel = {function, c->gridDimX, c->gridDimY, c->gridDimZ, c->blockDimX,
+                                         c->blockDimY, c->blockDimZ, c->sharedMemBytes, parameters, extra,
+                                         NULL, NULL}};
+    return tw_capture_node(stream, &node, c);
+}
+
 CUresult tw_launch(const CUlaunchConfig *config, CUstream stream, CUfunction function, void **parameters,
                    void **extra)
 {
+    if (tw_capture_count && tw_is_in_capture(stream))
+        return capture(config, stream, function, parameters, extra);
     TW_ENTER_STREAM(context, stream);
     TW_TRY(tw_function_in(context, &function));
-    TW_TRY(check_config(config, function));
     uint8_t bytes[TW_MAX_PARAMETER_BYTES];
-    TW_TRY(gather(function->info, parameters, extra, bytes));
+    TW_TRY(tw_launch_gather(config, function, parameters, extra, bytes));
     Tw__Launch launch =
         TW_MESSAGE(launch, function->handle.id, config->gridDimX, config->gridDimY, config->gridDimZ,
                    config->blockDimX, config->blockDimY, config->blockDimZ, config->sharedMemBytes,

@@ -172,6 +172,7 @@ CUresult tw_take(CUcontext context, tw_place place, uint64_t size, unsigned flag
 CUresult tw_allocate(tw_place place, uint64_t size, unsigned flags, CUdeviceptr *pointer)
 {
     TW_ENTER(context, NULL);
+    TW_TRY(tw_capture_refuse_unsafe());
     uint64_t start = 0;
     CUresult result = size ? tw_take(context, place, size, flags, &start) : CUDA_SUCCESS;
     if (result == CUDA_ERROR_OUT_OF_MEMORY && place == TW_ON_DEVICE) {
@@ -225,6 +226,7 @@ static CUresult release(uint64_t pointer, bool is_pinned)
     TW_ENTER(context, tw_context_around(pointer));
     if (!pointer)
         return CUDA_SUCCESS;
+    TW_TRY(tw_capture_refuse_unsafe());
     // As in CUDA, freeing waits for the device, so no stream can still be using the memory.
     TW_TRY(tw_context_finish(context, UINT64_MAX));
     tw_range range = tw_locate(pointer);

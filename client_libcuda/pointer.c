@@ -54,7 +54,9 @@ static size_t attribute_of(const tw_range *range, uint64_t pointer, CUpointer_at
         [CU_POINTER_ATTRIBUTE_ACCESS_FLAGS] = {4, device_pointer(range, pointer)
                                                       ? CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE
                                                       : 0},
-        [CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE] = {8, range->loan ? (uint64_t)range->loan->pool : 0},
+        [CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE] = {8, range->loan && tw_handle_is(range->loan->pool, TW_POOL)
+                                                        ? (uint64_t)range->loan->pool
+                                                        : 0},
     };
     if ((unsigned)attribute >= TW_COUNT(rows))
         return 0;

@@ -15,13 +15,15 @@ struct CUmemPoolHandle_st {
     tw_handle handle;
     CUdevice device;
     bool is_destroyed; // it ends with its last loan
-    uint64_t limit;
+    uint64_t limit;    // or 0
     uint64_t values[CU_MEMPOOL_ATTR_USED_MEM_HIGH + 1];
 };
 
 // For all pools and loans. It comes before a context's memory lock.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static CUmemoryPool default_pools[TW_MAX_VISIBLE_DEVICES], chosen_pools[TW_MAX_VISIBLE_DEVICES];
+// These only count, and no program sees them.
+static struct CUmemPoolHandle_st graph_pools[TW_MAX_VISIBLE_DEVICES];
 
 static CUmemoryPool new_pool(CUdevice device, uint64_t limit)
 {
@@ -29,7 +31,7 @@ static CUmemoryPool new_pool(CUdevice device, uint64_t limit)
     if (!pool)
         return NULL;
     pool->device = device;
-    pool->limit = limit ? limit : UINT64_MAX;
+    pool->limit = limit;
     for (int i = CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES; i < CU_MEMPOOL_ATTR_RELEASE_THRESHOLD; i++)
         pool->values[i] = 1;
     return pool;
@@ -82,7 +84,9 @@ static void forget(tw_loan *loan)
     set_in_use(loan, false);
     count(loan->pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, -loan->size);
     end_if_unused(loan->pool);
-    free(loan);
+    loan->context = NULL;
+    if (!loan->graphs)
+        free(loan);
 }
 
 void tw_loans_init(tw_loans *loans)
@@ -150,7 +154,7 @@ static tw_loan *reuse(CUmemoryPool pool, CUstream stream, uint64_t size)
 static CUresult borrow(CUcontext context, CUmemoryPool pool, uint64_t size, tw_loan **result)
 {
     collect(context, TRIES);
-    if (size > pool->limit - pool->values[CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT])
+    if (pool->limit && size > pool->limit - pool->values[CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT])
         return CUDA_ERROR_OUT_OF_MEMORY;
     uint64_t pointer;
     TW_TRY(tw_take(context, TW_ON_DEVICE, size, 0, &pointer));
@@ -162,55 +166,88 @@ static CUresult borrow(CUcontext context, CUmemoryPool pool, uint64_t size, tw_l
     return CUDA_SUCCESS;
 }
 
-static CUresult lend(CUmemoryPool pool, CUstream stream, uint64_t size, CUdeviceptr *pointer)
+// Without a stream, the loan is a graph's.
+static CUresult try_lending(CUcontext context, CUmemoryPool pool, CUstream stream, uint64_t size,
+                            tw_loan **lent)
 {
-    CUcontext context = stream->handle.context;
     pthread_mutex_lock(&lock);
-    tw_loan *loan = reuse(pool, stream, size);
+    tw_loan *loan = stream ? reuse(pool, stream, size) : NULL;
     CUresult result = loan ? CUDA_SUCCESS : borrow(context, pool, size, &loan);
     if (!result) {
         loan->size = size;
         count(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, size);
-        set_in_use(loan, true);
+        set_in_use(loan, stream);
+        loan->graphs = !stream;
         TAILQ_INSERT_TAIL(&context->loans.lent, loan, link);
         tw_label(context, loan->pointer, size, loan);
-        *pointer = loan->pointer;
+        *lent = loan;
     }
     pthread_mutex_unlock(&lock);
     return result;
 }
 
+static CUresult lend(CUcontext context, CUmemoryPool pool, CUstream stream, uint64_t size, tw_loan **loan)
+{
+    if (size > tw_driver.devices[context->device]->memory_bytes)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = try_lending(context, pool, stream, size, loan);
+    if (result != CUDA_ERROR_OUT_OF_MEMORY)
+        return result;
+    tw_loans_collect(context, true);
+    return try_lending(context, pool, stream, size, loan);
+}
+
+static CUresult capture_allocation(CUdeviceptr *pointer, size_t size, CUdevice device, CUstream stream)
+{
+    CUgraphNodeParams node = {.type = CU_GRAPH_NODE_TYPE_MEM_ALLOC,
+                              .alloc = {.poolProps = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}},
+                                        .bytesize = size}};
+    TW_TRY(tw_capture_node(stream, &node, NULL));
+    *pointer = node.alloc.dptr;
+    return CUDA_SUCCESS;
+}
+
 CUresult tw_allocate_in_stream(CUdeviceptr *pointer, size_t size, CUmemoryPool pool, CUstream stream)
 {
+    CUstream given = stream;
     TW_ENTER_STREAM(context, stream);
     TW_REQUIRE(pointer);
     TW_TRY(pool ? check_pool(pool) : pool_of(context->device, false, &pool));
     if (pool->device != context->device)
         return tw_unsupported("allocating from another device's pool");
     *pointer = 0;
-    if (size > tw_driver.devices[context->device]->memory_bytes)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult result = size ? lend(pool, stream, size, pointer) : CUDA_SUCCESS;
-    if (result != CUDA_ERROR_OUT_OF_MEMORY)
-        return result;
-    tw_loans_collect(context, true);
-    return lend(pool, stream, size, pointer);
+    if (!size)
+        return CUDA_SUCCESS;
+    if (tw_capture_count && tw_is_in_capture(given))
+        return capture_allocation(pointer, size, pool->device, given);
+    tw_loan *loan;
+    TW_TRY(lend(context, pool, stream, size, &loan));
+    *pointer = loan->pointer;
+    return CUDA_SUCCESS;
+}
+
+// The lock is held.
+static void return_if_unwanted(tw_loan *loan, tw_ticket ticket, uint64_t stream_serial)
+{
+    CUcontext context = loan->context;
+    if (loan->in_use || loan->graphs)
+        return;
+    tw_label(context, loan->pointer, 0, NULL);
+    loan->ticket = ticket;
+    loan->stream_serial = stream_serial;
+    TAILQ_REMOVE(&context->loans.lent, loan, link);
+    TAILQ_INSERT_TAIL(&context->loans.returned, loan, link);
+    collect(context, 1);
 }
 
 static CUresult take_back(tw_loan *loan, tw_ticket ticket, uint64_t stream_serial)
 {
-    CUcontext context = loan->context;
     pthread_mutex_lock(&lock);
     bool was_in_use = loan->in_use;
-    if (was_in_use) {
-        set_in_use(loan, false);
-        tw_label(context, loan->pointer, 0, NULL);
-        loan->ticket = ticket;
-        loan->stream_serial = stream_serial;
-        TAILQ_REMOVE(&context->loans.lent, loan, link);
-        TAILQ_INSERT_TAIL(&context->loans.returned, loan, link);
-        collect(context, 1);
-    }
+    set_in_use(loan, false);
+    if (was_in_use)
+        return_if_unwanted(loan, ticket, stream_serial);
     pthread_mutex_unlock(&lock);
     return was_in_use ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
@@ -218,6 +255,38 @@ static CUresult take_back(tw_loan *loan, tw_ticket ticket, uint64_t stream_seria
 CUresult tw_loan_end(tw_loan *loan)
 {
     return take_back(loan, 0, 0);
+}
+
+CUresult tw_loan_to_graph(CUcontext context, uint64_t size, tw_loan **loan)
+{
+    return lend(context, &graph_pools[context->device], NULL, size, loan);
+}
+
+tw_loan *tw_loan_share(tw_loan *loan)
+{
+    loan->graphs++;
+    return loan;
+}
+
+void tw_loan_unshare(tw_loan *loan)
+{
+    CUcontext owner = loan->context, context TW_ENTERED = NULL;
+    tw_ticket end = 0;
+    // Where the end of the work is unknown, the memory stays taken until the context ends.
+    bool can_return = owner && !tw_enter(owner, &context) && !tw_work_end(context, NULL, &end);
+    pthread_mutex_lock(&lock);
+    if (!--loan->graphs && !loan->context)
+        free(loan);
+    else if (loan->context && can_return)
+        return_if_unwanted(loan, end, 0);
+    pthread_mutex_unlock(&lock);
+}
+
+void tw_loan_use(tw_loan *loan, bool in_use)
+{
+    pthread_mutex_lock(&lock);
+    set_in_use(loan, in_use);
+    pthread_mutex_unlock(&lock);
 }
 
 static tw_loan *adopt(const tw_range *range)
@@ -234,6 +303,8 @@ static tw_loan *adopt(const tw_range *range)
 
 CUresult tw_free_in_stream(CUdeviceptr pointer, CUstream stream)
 {
+    if (pointer)
+        TW_CAPTURE(stream, MEM_FREE, .free = pointer);
     TW_ENTER_STREAM(context, stream);
     if (!pointer)
         return CUDA_SUCCESS;
@@ -261,12 +332,16 @@ static CUresult check_kind(const CUmemLocation *location, CUmemAllocationType ty
     return CUDA_SUCCESS;
 }
 
+CUresult tw_check_pool_kind(const CUmemPoolProps *wishes)
+{
+    TW_TRY(check_kind(&wishes->location, wishes->allocType));
+    return wishes->handleTypes ? tw_unsupported("a pool that other processes can share") : CUDA_SUCCESS;
+}
+
 TW_CALL(cuMemPoolCreate, CUmemoryPool *pool, const CUmemPoolProps *wishes)
 {
     TW_REQUIRE(pool && wishes);
-    TW_TRY(check_kind(&wishes->location, wishes->allocType));
-    if (wishes->handleTypes != CU_MEM_HANDLE_TYPE_NONE)
-        return tw_unsupported("a pool that other processes can share");
+    TW_TRY(tw_check_pool_kind(wishes));
     *pool = new_pool(wishes->location.id, wishes->maxSize);
     return *pool ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
@@ -324,13 +399,48 @@ TW_CALL(cuMemSetMemPool, CUmemLocation *location, CUmemAllocationType type, CUme
 }
 
 // A pool keeps nothing that it could give up, beyond the loans whose work has finished meanwhile.
+static CUresult trim(void)
+{
+    CUcontext context TW_ENTERED = NULL;
+    if (!tw_enter(NULL, &context))
+        tw_loans_collect(context, false);
+    return CUDA_SUCCESS;
+}
+
 TW_CALL(cuMemPoolTrimTo, CUmemoryPool pool, size_t kept)
 {
     (void)kept;
     TW_TRY(check_pool(pool));
-    CUcontext context TW_ENTERED = NULL;
-    if (!tw_enter(NULL, &context))
-        tw_loans_collect(context, false);
+    return trim();
+}
+
+TW_CALL(cuDeviceGraphMemTrim, CUdevice device)
+{
+    TW_TRY(tw_device_ready(device));
+    return trim();
+}
+
+// Graphs use all that they reserve. The odd attributes are the highest figures.
+TW_CALL(cuDeviceGetGraphMemAttribute, CUdevice device, CUgraphMem_attribute attribute, void *value)
+{
+    TW_TRY(cuDeviceGraphMemTrim(device));
+    TW_REQUIRE(value && attribute <= CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH);
+    pthread_mutex_lock(&lock);
+    *(cuuint64_t *)value = graph_pools[device].values[CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT + attribute % 2];
+    pthread_mutex_unlock(&lock);
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuDeviceSetGraphMemAttribute, CUdevice device, CUgraphMem_attribute attribute, void *value)
+{
+    TW_TRY(tw_device_ready(device));
+    TW_REQUIRE(
+        value && !*(cuuint64_t *)value &&
+        (attribute == CU_GRAPH_MEM_ATTR_USED_MEM_HIGH || attribute == CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH));
+    uint64_t *values = graph_pools[device].values;
+    pthread_mutex_lock(&lock);
+    values[CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH] = values[CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT];
+    pthread_mutex_unlock(&lock);
     return CUDA_SUCCESS;
 }
 

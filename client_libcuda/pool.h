@@ -7,11 +7,12 @@
 
 // One allocation.
 typedef struct tw_loan {
-    CUcontext context;
+    CUcontext context; // NULL once it has ended
     CUmemoryPool pool; // NULL for ordinary memory that was freed in a stream
     uint64_t pointer, size;
-    bool in_use;
-    // Once it is not.
+    _Atomic bool in_use;
+    _Atomic unsigned graphs; // nodes that name it, and keep its address whether or not it is in use
+    // Once it was returned.
     tw_ticket ticket;
     uint64_t stream_serial;
     TAILQ_ENTRY(tw_loan) link;
@@ -28,6 +29,14 @@ void tw_loans_drop(CUcontext context);
 void tw_loans_collect(CUcontext context, bool waits);
 // Frees a loan whose users are done.
 CUresult tw_loan_end(tw_loan *loan);
+
+CUresult tw_check_pool_kind(const CUmemPoolProps *wishes);
+// For an allocation node, which gets the first share.
+CUresult tw_loan_to_graph(CUcontext context, uint64_t size, tw_loan **loan);
+tw_loan *tw_loan_share(tw_loan *loan);
+void tw_loan_unshare(tw_loan *loan);
+// Notes that a launch has allocated it, or freed it.
+void tw_loan_use(tw_loan *loan, bool in_use);
 
 // These take any stream handle but NULL. A NULL pool is the device's current one.
 CUresult tw_allocate_in_stream(CUdeviceptr *pointer, size_t size, CUmemoryPool pool, CUstream stream);

@@ -1,6 +1,7 @@
 #include "client_libcuda/stream.h"
 
 #include "client_libcuda/context.h"
+#include "client_libcuda/plan.h"
 #include "common/clock.h"
 
 // Above the worker's numbers for created streams.
@@ -61,6 +62,10 @@ static CUresult submit_after(tw_ticket after, CUstream stream, Tw__Command *comm
     CUcontext context = stream->handle.context;
     tw_ticket sent = 0;
     command->stream = stream->number;
+    if (stream->plan)
+        return tw_record(stream, command, bulk, size);
+    if (tw_capture_count)
+        TW_TRY(tw_capture_refuse(stream));
     if (context->backlog.count)
         TW_TRY(tw_backlog_add(context, stream, &(tw_step){command, NULL, bulk, size, after}, &sent));
     if (!sent) {
@@ -78,8 +83,17 @@ CUresult tw_submit(CUstream stream, Tw__Command *command, const void *bulk, size
     return submit_after(0, stream, command, bulk, size, ticket);
 }
 
+CUresult tw_stream_follow(CUstream stream, tw_ticket ticket)
+{
+    if (!tw_poll(stream->handle.context, ticket))
+        return CUDA_SUCCESS;
+    return submit_after(ticket, stream, &(Tw__Command)TW_COMMAND(ORDER, .order = &tw_nothing), NULL, 0, NULL);
+}
+
 CUresult tw_submit_task(CUstream stream, tw_task *task, const void *data, size_t size)
 {
+    if (stream->plan)
+        return CUDA_ERROR_NOT_READY;
     // Otherwise the task could wait for work that other streams get later, and that may wait for it.
     if (tw_stream_query(stream))
         TW_TRY(tw_submit(stream, &(Tw__Command)TW_COMMAND(MARK, .mark = &tw_nothing), NULL, 0, NULL));
@@ -117,6 +131,7 @@ CUresult tw_work_end(CUcontext context, CUstream stream, tw_ticket *ticket)
 CUresult tw_stream_query(CUstream stream)
 {
     CUcontext context = stream->handle.context;
+    TW_TRY(tw_capture_refuse(stream));
     return tw_backlog_holds(context, stream) ? CUDA_ERROR_NOT_READY
                                              : tw_poll(context, last_command(context, stream));
 }
@@ -124,6 +139,7 @@ CUresult tw_stream_query(CUstream stream)
 CUresult tw_stream_finish(CUstream stream)
 {
     tw_ticket end;
+    TW_TRY(tw_capture_refuse(stream));
     TW_TRY(tw_work_end(stream->handle.context, stream, &end));
     return tw_wait(stream->handle.context, end);
 }
@@ -164,28 +180,14 @@ TW_CALL(cuStreamCreateWithPriority, CUstream *result, unsigned flags, int priori
     return cuStreamCreate(result, flags);
 }
 
-static CUresult destroy(void *object, tw_kind kind)
-{
-    TW_TRY(tw_handle_check(object, kind));
-    tw_handle_free(object);
-    return CUDA_SUCCESS;
-}
-
 TW_CALL(cuStreamDestroy_v2, CUstream stream)
 {
-    return destroy(stream, TW_STREAM);
-}
-TW_ALIAS(cuStreamDestroy, cuStreamDestroy_v2);
-
-TW_CALL(cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *mode)
-{
-    static _Thread_local CUstreamCaptureMode own;
-    TW_REQUIRE(mode && *mode <= CU_STREAM_CAPTURE_MODE_RELAXED);
-    CUstreamCaptureMode old = own;
-    own = *mode;
-    *mode = old;
+    TW_TRY(tw_handle_check(stream, TW_STREAM));
+    tw_capture_abandon(stream);
+    tw_handle_free(stream);
     return CUDA_SUCCESS;
 }
+TW_ALIAS(cuStreamDestroy, cuStreamDestroy_v2);
 
 TW_CALL(cuEventCreate, CUevent *result, unsigned flags)
 {
@@ -207,7 +209,8 @@ TW_CALL(cuEventDestroy_v2, CUevent event)
     TW_TRY(tw_handle_check(event, TW_EVENT));
     // The next event gets its place for the time.
     tw_backlog_cancel(event->handle.context, event->last);
-    return destroy(event, TW_EVENT);
+    tw_handle_free(event);
+    return CUDA_SUCCESS;
 }
 TW_ALIAS(cuEventDestroy, cuEventDestroy_v2);
 
@@ -216,6 +219,11 @@ CUresult tw_event_record(CUevent event, CUstream stream)
     TW_ENTER_STREAM(context, stream);
     if (!tw_handle_is(event, TW_EVENT) || event->handle.context != context)
         return CUDA_ERROR_INVALID_HANDLE;
+    bool captured = false;
+    if (tw_capture_count)
+        TW_TRY(tw_capture_record(event, stream, &captured));
+    if (captured)
+        return CUDA_SUCCESS;
     bool is_timed = !(event->flags & CU_EVENT_DISABLE_TIMING);
     Tw__Command stamp = TW_COMMAND(TIMESTAMP, .timestamp = event->handle.id);
     Tw__Command mark = TW_COMMAND(MARK, .mark = &tw_nothing);
@@ -233,6 +241,7 @@ TW_CALL(cuEventQuery, CUevent event)
 {
     TW_TRY(tw_handle_check(event, TW_EVENT));
     TW_ENTER(context, event->handle.context);
+    TW_TRY(tw_capture_refuse_event(event));
     return tw_poll(context, event->last);
 }
 
@@ -240,6 +249,7 @@ TW_CALL(cuEventSynchronize, CUevent event)
 {
     TW_TRY(tw_handle_check(event, TW_EVENT));
     TW_ENTER(context, event->handle.context);
+    TW_TRY(tw_capture_refuse_event(event));
     return tw_wait(context, event->last);
 }
 
@@ -265,6 +275,11 @@ CUresult tw_stream_wait_event(CUstream stream, CUevent event)
 {
     TW_ENTER_STREAM(context, stream);
     TW_TRY(tw_handle_check(event, TW_EVENT));
+    bool captured = false;
+    if (tw_capture_count)
+        TW_TRY(tw_capture_wait(stream, event, &captured));
+    if (captured)
+        return CUDA_SUCCESS;
     TW_ENTER(owner, event->handle.context);
     foreign_point point = {owner, owner->serial, event->last};
     if (!tw_poll(owner, point.ticket))
@@ -272,10 +287,7 @@ CUresult tw_stream_wait_event(CUstream stream, CUevent event)
     // Workers know nothing of each other, so between contexts it is a thread of ours that waits.
     if (owner != context)
         return tw_submit_task(stream, wait_for_point, &point, sizeof point);
-    if (event->stream_serial == stream->serial)
-        return CUDA_SUCCESS;
-    return submit_after(point.ticket, stream, &(Tw__Command)TW_COMMAND(ORDER, .order = &tw_nothing), NULL, 0,
-                        NULL);
+    return event->stream_serial == stream->serial ? CUDA_SUCCESS : tw_stream_follow(stream, point.ticket);
 }
 
 static bool has_time(CUevent event)

@@ -3,6 +3,7 @@
 #define TW_CLIENT_LIBCUDA_STREAM_H
 
 #include "client_libcuda/backlog.h"
+#include "client_libcuda/capture.h"
 #include "client_libcuda/handle.h"
 
 struct CUstream_st {
@@ -13,6 +14,8 @@ struct CUstream_st {
     uint64_t serial;
     _Atomic uint64_t last;       // its last command that was sent at once
     _Atomic tw_ticket last_held; // its last entry in the backlog, or 0
+    tw_captured captured;
+    struct tw_plan *plan; // of a stream that only records, for that plan
 };
 
 struct CUevent_st {
@@ -21,6 +24,7 @@ struct CUevent_st {
     _Atomic bool recorded;
     _Atomic tw_ticket last;
     _Atomic uint64_t stream_serial;
+    tw_captured captured;
 };
 
 // Readies the streams that every context has.
@@ -48,7 +52,9 @@ uint64_t tw_sent_work(CUcontext context, CUstream stream);
 
 // Sends work, now or when the stream is no longer held. `ticket` may be NULL.
 CUresult tw_submit(CUstream stream, Tw__Command *command, const void *bulk, size_t size, tw_ticket *ticket);
-// Holds the stream until the task has run.
+// Makes later work wait for a ticket of the same context.
+CUresult tw_stream_follow(CUstream stream, tw_ticket ticket);
+// Holds the stream until the task has run. A stream that records cannot, and gives CUDA_ERROR_NOT_READY.
 CUresult tw_submit_task(CUstream stream, tw_task *task, const void *data, size_t size);
 // What must be done for the stream, or with NULL the context, to be idle.
 CUresult tw_work_end(CUcontext context, CUstream stream, tw_ticket *ticket);

@@ -35,6 +35,7 @@ TW_STREAM_CALL(cuLaunchKernelEx, const CUlaunchConfig *config, CUfunction functi
 
 TW_STREAM_CALL(cuLaunchHostFunc, CUstream stream, CUhostFn function, void *user)
 {
+    TW_CAPTURE(TW_OR_DEFAULT(stream), HOST, .host = {function, user});
     return tw_callback_add(TW_OR_DEFAULT(stream), (tw_callback){.function = function, .user = user});
 }
 
@@ -57,16 +58,20 @@ TW_STREAM_CALL(cuStreamSynchronize, CUstream stream)
     return tw_stream_finish(stream);
 }
 
-// The one flag of each of these matters only in a capture.
+// The one flag of each of these matters only in a capture, where it asks for a node.
 TW_STREAM_CALL(cuStreamWaitEvent, CUstream stream, CUevent event, unsigned flags)
 {
     TW_REQUIRE(flags <= 1);
+    if (flags)
+        TW_CAPTURE(TW_OR_DEFAULT(stream), WAIT_EVENT, .event = event);
     return tw_stream_wait_event(TW_OR_DEFAULT(stream), event);
 }
 
 TW_STREAM_CALL(cuEventRecordWithFlags, CUevent event, CUstream stream, unsigned flags)
 {
     TW_REQUIRE(flags <= 1);
+    if (flags)
+        TW_CAPTURE(TW_OR_DEFAULT(stream), EVENT_RECORD, .event = event);
     return tw_event_record(event, TW_OR_DEFAULT(stream));
 }
 
@@ -90,8 +95,6 @@ GETTER(cuStreamGetPriority, int, 0)
 GETTER(cuStreamGetId, unsigned long long, stream->serial)
 GETTER(cuStreamGetDevice, CUdevice, context->device)
 GETTER(cuStreamGetCtx, CUcontext, context)
-// No capture can begin, so none is in progress.
-GETTER(cuStreamIsCapturing, CUstreamCaptureStatus, CU_STREAM_CAPTURE_STATUS_NONE)
 
 TW_STREAM_CALL(cuStreamGetCtx_v2, CUstream stream, CUcontext *result, CUgreenCtx *green)
 {
@@ -101,30 +104,4 @@ TW_STREAM_CALL(cuStreamGetCtx_v2, CUstream stream, CUcontext *result, CUgreenCtx
     if (green)
         *green = NULL;
     return CUDA_SUCCESS;
-}
-
-// The other results of these three are defined only during a capture.
-static CUresult capture_status(CUstream stream, CUstreamCaptureStatus *status, ...)
-{
-    ENTER(context, stream);
-    TW_REQUIRE(status);
-    *status = CU_STREAM_CAPTURE_STATUS_NONE;
-    return CUDA_SUCCESS;
-}
-
-TW_STREAM_CALL(cuStreamGetCaptureInfo, CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id)
-{
-    return capture_status(stream, status, id);
-}
-
-TW_STREAM_CALL(cuStreamGetCaptureInfo_v2, CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
-               CUgraph *graph, const CUgraphNode **nodes, size_t *count)
-{
-    return capture_status(stream, status, id, graph, nodes, count);
-}
-
-TW_STREAM_CALL(cuStreamGetCaptureInfo_v3, CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
-               CUgraph *graph, const CUgraphNode **nodes, const CUgraphEdgeData **edges, size_t *count)
-{
-    return capture_status(stream, status, id, graph, nodes, edges, count);
 }

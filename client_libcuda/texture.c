@@ -38,15 +38,19 @@ static CUresult stock(CUcontext context)
 {
     if (!SLIST_EMPTY(&context->textures.spare))
         return CUDA_SUCCESS;
+    uint64_t pointer = 0;
     object *added = tw_handle_new(TW_TEXTURE_OBJECT, sizeof *added, context);
-    CUresult failure = added ? cuMemAlloc_v2(&added->pointer, sizeof(tw_texture)) : CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult failure =
+        added ? tw_take(context, TW_ON_DEVICE, sizeof(tw_texture), 0, &pointer) : CUDA_ERROR_OUT_OF_MEMORY;
+    if (added)
+        added->pointer = pointer;
     if (!failure && tsearch(added, &context->textures.objects, compare_pointers)) {
         added->is_spare = true;
         SLIST_INSERT_HEAD(&context->textures.spare, added, link);
         return CUDA_SUCCESS;
     }
     if (added) {
-        (void)cuMemFree_v2(added->pointer);
+        (void)tw_give(context, TW_ON_DEVICE, pointer);
         tw_handle_free(added);
     }
     return failure ? failure : CUDA_ERROR_OUT_OF_MEMORY;

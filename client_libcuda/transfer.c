@@ -109,10 +109,12 @@ static CUresult check_copy(checked *job, unsigned how)
 
 static CUresult copy_rows(Tw__Copy copy, CUstream stream, unsigned how)
 {
+    checked job = {.copy = copy};
+    if (how & TW_CHECK_ONLY)
+        return check_copy(&job, how);
     TW_ENTER_STREAM(context, stream);
     if (!copy.width || !copy.height)
         return CUDA_SUCCESS;
-    checked job = {.copy = copy};
     TW_TRY(check_copy(&job, how));
     return route(&job, stream, how);
 }
@@ -134,8 +136,21 @@ CUresult tw_write_now(uint64_t to, const void *from, size_t size)
     return copy_now(to, (uint64_t)from, size);
 }
 
+static CUDA_MEMCPY3D as_box(uint64_t to, uint64_t from, uint64_t size)
+{
+    return (CUDA_MEMCPY3D){.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                           .srcDevice = from,
+                           .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                           .dstDevice = to,
+                           .WidthInBytes = size,
+                           .Height = 1,
+                           .Depth = 1};
+}
+
 CUresult tw_copy_bytes(uint64_t to, uint64_t from, uint64_t size, CUstream stream, unsigned how)
 {
+    if (!(how & TW_BLOCKING))
+        TW_CAPTURE(stream, MEMCPY, .memcpy.copyParams = as_box(to, from, size));
     return copy_rows((Tw__Copy)TW_MESSAGE(copy, .to = to, .from = from, .width = size, .height = 1), stream,
                      how);
 }
@@ -150,6 +165,8 @@ static CUresult base_of(CUmemorytype type, const void *host, CUdeviceptr device,
 CUresult tw_copy_3d(const CUDA_MEMCPY3D *given, CUstream stream, unsigned how)
 {
     TW_REQUIRE(given);
+    if (!(how & (TW_BLOCKING | TW_CHECK_ONLY)))
+        TW_CAPTURE(stream, MEMCPY, .memcpy.copyParams = *given);
     CUDA_MEMCPY3D plain = *given;
     TW_TRY(tw_replace_arrays(&plain));
     given = &plain;
@@ -200,20 +217,31 @@ CUresult tw_copy_2d(const CUDA_MEMCPY2D *given, CUstream stream, unsigned how)
     return tw_copy_3d(&whole, stream, how);
 }
 
+static CUresult check_fill(Tw__Fill *fill, tw_range *range)
+{
+    uint64_t row_bytes;
+    TW_REQUIRE(!__builtin_mul_overflow(fill->width, fill->element_bytes, &row_bytes));
+    if (fill->height == 1)
+        fill->pitch = row_bytes;
+    TW_REQUIRE((fill->to | fill->pitch) % fill->element_bytes == 0);
+    TW_TRY(locate_rows(&fill->to, fill->pitch, row_bytes, fill->height, true, range));
+    return range->context ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
 CUresult tw_fill(Tw__Fill fill, CUstream stream, unsigned how)
 {
-    TW_ENTER_STREAM(context, stream);
-    if (!fill.width || !fill.height)
-        return CUDA_SUCCESS;
-    uint64_t row_bytes;
-    TW_REQUIRE(!__builtin_mul_overflow(fill.width, fill.element_bytes, &row_bytes));
-    if (fill.height == 1)
-        fill.pitch = row_bytes;
-    TW_REQUIRE((fill.to | fill.pitch) % fill.element_bytes == 0);
     tw_range range;
-    TW_TRY(locate_rows(&fill.to, fill.pitch, row_bytes, fill.height, true, &range));
-    TW_REQUIRE(range.context);
-
+    bool is_empty = !fill.width || !fill.height;
+    if (how & TW_CHECK_ONLY)
+        return is_empty ? CUDA_SUCCESS : check_fill(&fill, &range);
+    if (!(how & TW_BLOCKING))
+        TW_CAPTURE(
+            stream, MEMSET,
+            .memset.rows = {fill.to, fill.pitch, fill.value, fill.element_bytes, fill.width, fill.height});
+    TW_ENTER_STREAM(context, stream);
+    if (is_empty)
+        return CUDA_SUCCESS;
+    TW_TRY(check_fill(&fill, &range));
     TW_ENTER(owner, range.context);
     if (owner != context) {
         TW_TRY(tw_stream_finish(stream));

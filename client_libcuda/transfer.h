@@ -9,7 +9,8 @@ enum {
     // The program says that this side is not pageable memory.
     TW_TO_DEVICE = 2,
     TW_FROM_DEVICE = 4,
-    TW_IN_ORDER = 8, // even pageable memory is used only in the stream's order
+    TW_IN_ORDER = 8,    // even pageable memory is used only in the stream's order
+    TW_CHECK_ONLY = 16, // needs no stream
 };
 
 // All take any stream handle but NULL.

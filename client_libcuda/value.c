@@ -79,6 +79,11 @@ CUresult tw_check_operations(const operation *operations, unsigned count, unsign
     return CUDA_SUCCESS;
 }
 
+bool tw_operations_wait(const operation *operations, unsigned count)
+{
+    return count && (is_wait(operations) || tw_operations_wait(operations + 1, count - 1));
+}
+
 static CUresult write_later(CUcontext context, void *data, CUresult status)
 {
     (void)context;
@@ -101,6 +106,7 @@ static CUresult run(CUstream stream, const operation *given)
 
 CUresult tw_run_operations(CUstream stream, const operation *operations, unsigned count, unsigned flags)
 {
+    TW_CAPTURE(stream, BATCH_MEM_OP, .memOp = {NULL, count, (operation *)operations, flags});
     TW_ENTER_STREAM(context, stream);
     TW_TRY(tw_check_operations(operations, count, flags));
     for (unsigned i = 0; i < count; i++)

@@ -1,5 +1,7 @@
 #include "proto/frame.h"
 
+#include <string.h>
+
 bool tw_frame_check(const tw_frame_header *header, tw_error *error)
 {
     return (header->message_bytes <= TW_MAX_MESSAGE && header->bulk_bytes <= TW_MAX_BULK) ||
@@ -32,6 +34,17 @@ void *tw_decode(tw_decoder *decoder, const ProtobufCMessageDescriptor *type, con
     if (!message)
         tw_error_set(error, TW_INVALID_VALUE, "a malformed %s message", type->short_name);
     return message;
+}
+
+void tw_command_keep(tw_kept_command *kept, const Tw__Command *command)
+{
+    kept->command = *command;
+    if (command->kind_case == TW__COMMAND__KIND_LAUNCH)
+        kept->command.launch = memcpy(&kept->launch, command->launch, sizeof kept->launch);
+    else if (command->kind_case == TW__COMMAND__KIND_COPY)
+        kept->command.copy = memcpy(&kept->copy, command->copy, sizeof kept->copy);
+    else if (command->kind_case == TW__COMMAND__KIND_FILL)
+        kept->command.fill = memcpy(&kept->fill, command->fill, sizeof kept->fill);
 }
 
 Tw__Reply tw_reply_of(const tw_error *error)

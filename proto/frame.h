@@ -40,6 +40,18 @@ typedef struct tw_decoder {
 void *tw_decode(tw_decoder *decoder, const ProtobufCMessageDescriptor *type, const uint8_t *bytes,
                 size_t size, tw_error *error);
 
+// A command of work, with the message that it points to. It must not be moved.
+typedef struct tw_kept_command {
+    Tw__Command command;
+    union {
+        Tw__Launch launch;
+        Tw__Copy copy;
+        Tw__Fill fill;
+    };
+} tw_kept_command;
+
+void tw_command_keep(tw_kept_command *kept, const Tw__Command *command);
+
 // Points into `error`.
 Tw__Reply tw_reply_of(const tw_error *error);
 

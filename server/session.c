@@ -17,7 +17,7 @@ static void set_fault(tw_session *session, const tw_error *error)
     session->notices++;
 }
 
-static bool run_launch(tw_session *session, const Tw__Command *command, const tw_frame *frame,
+static bool run_launch(tw_session *session, const Tw__Command *command, uint32_t stream, tw_span bulk,
                        tw_error *error)
 {
     bool prepare = command->kind_case == TW__COMMAND__KIND_PREPARE;
@@ -26,13 +26,13 @@ static bool run_launch(tw_session *session, const Tw__Command *command, const tw
                         .grid = {given->grid_x, given->grid_y, given->grid_z},
                         .block = {given->block_x, given->block_y, given->block_z},
                         .dynamic_shared = given->dynamic_shared,
-                        .parameters = frame->bulk,
-                        .parameter_bytes = frame->header.bulk_bytes,
+                        .parameters = bulk.bytes,
+                        .parameter_bytes = bulk.size,
                         .is_cooperative = given->is_cooperative,
                         .stack_limit = given->stack_limit,
                         .heap_bytes = given->heap_bytes};
     return launch.kernel && (prepare ? tw_context_prepare(session->context, &launch, error)
-                                     : tw_context_launch(session->context, command->stream, &launch, error));
+                                     : tw_context_launch(session->context, stream, &launch, error));
 }
 
 static bool run_copy(tw_context *context, uint32_t stream, const Tw__Copy *given, tw_error *error)
@@ -65,23 +65,55 @@ static bool run_timestamp(tw_session *session, uint32_t id, tw_error *error)
     return true;
 }
 
+static bool run_work(tw_session *session, const Tw__Command *command, uint32_t stream, tw_span bulk,
+                     tw_error *error)
+{
+    switch (command->kind_case) {
+    case TW__COMMAND__KIND_COPY:
+        return run_copy(session->context, stream, command->copy, error);
+    case TW__COMMAND__KIND_FILL:
+        return run_fill(session->context, stream, command->fill, error);
+    case TW__COMMAND__KIND_ORDER:
+        tw_context_order(session->context);
+        return true;
+    default:
+        return run_launch(session, command, stream, bulk, error);
+    }
+}
+
+static bool replay(tw_session *session, uint32_t id, uint32_t stream, tw_error *error)
+{
+    const tw_recorded *first = tw_recording_first(&session->recordings, id, error);
+    for (const tw_recorded *each = first; each; each = each->next) {
+        const Tw__Command *command = &each->kept.command;
+        if (!run_work(session, command, command->stream ? command->stream : stream,
+                      (tw_span){each->bulk, each->bulk_bytes}, error))
+            return false;
+    }
+    return first;
+}
+
 static bool run(tw_session *session, const Tw__Command *command, const tw_frame *frame, Tw__Reply *reply,
                 tw_error *error)
 {
     tw_context *context = session->context;
+    if (command->recording)
+        return tw_recording_add(&session->recordings, command, frame, error);
     switch (command->kind_case) {
     case TW__COMMAND__KIND_LAUNCH:
     case TW__COMMAND__KIND_PREPARE:
-        return run_launch(session, command, frame, error);
     case TW__COMMAND__KIND_COPY:
-        return run_copy(context, command->stream, command->copy, error);
     case TW__COMMAND__KIND_FILL:
-        return run_fill(context, command->stream, command->fill, error);
+    case TW__COMMAND__KIND_ORDER:
+        return run_work(session, command, command->stream, (tw_span){frame->bulk, frame->header.bulk_bytes},
+                        error);
     case TW__COMMAND__KIND_WRITE:
         return tw_context_write(context, command->stream, command->write, frame->bulk,
                                 frame->header.bulk_bytes, error);
-    case TW__COMMAND__KIND_ORDER:
-        tw_context_order(context);
+    case TW__COMMAND__KIND_REPLAY:
+        return replay(session, command->replay, command->stream, error);
+    case TW__COMMAND__KIND_FORGET:
+        tw_recording_forget(&session->recordings, command->forget);
         return true;
     case TW__COMMAND__KIND_TIMESTAMP:
         return run_timestamp(session, command->timestamp, error);
@@ -159,6 +191,7 @@ void tw_session_close(tw_session *session)
     if (session->context)
         tw_context_close(session->context);
     tw_objects_free(&session->objects);
+    tw_recordings_free(&session->recordings);
     free(session->out.bytes);
     free(session->err.bytes);
 }

@@ -3,6 +3,7 @@
 #define TW_SERVER_SESSION_H
 
 #include "server/objects.h"
+#include "server/recording.h"
 
 // Set the first three; the rest starts as zeros.
 typedef struct tw_session {
@@ -10,6 +11,7 @@ typedef struct tw_session {
     int socket;      // for replies, and for the descriptors of pinned memory
     uint64_t *times; // TW_MAX_ID of them, where the client reads them
     tw_objects objects;
+    tw_recordings recordings;
     tw_decoder decoder;
 
     // Command numbers.

@@ -26,7 +26,7 @@ set(PTX -arch=compute_80 --extended-lambda)
 
 foreach(topic
     integers floats maths memory control_flow barriers warps atomics calls printf assert limits
-    variables managed streams events copies threads
+    variables managed streams events graphs copies threads
     recursion function_pointers virtual_calls alloca device_malloc partial_warps named_barriers async_copy
     cooperative_groups grid_sync locks polling warp_synchronous half wmma mma large_shared
     textures texture_formats texture_filtering texture_references mipmaps arrays surfaces surface_formats
@@ -41,6 +41,17 @@ if(NOT ON_CUDA)
   endforeach()
 endif()
 e2e_program(linking linking.cu linking_other.cu -arch=sm_80 -rdc=true)
+# The driver's linker, given the second unit in each kind of container.
+tw_nvcc(link_files link_files.cu ${PTX})
+tw_nvcc(first.ptx linking.cu ${PTX} -rdc=true -ptx)
+set(SECOND linking_other.cu -gencode arch=compute_80,code=compute_80 -gencode arch=compute_90,code=sm_90 -rdc=true)
+tw_nvcc(second.fatbin ${SECOND} -fatbin)
+tw_nvcc(second.o ${SECOND} -c)
+tw_nvcc(second.a ${SECOND} -lib)
+tw_nvcc(second.cubin linking_other.cu -arch=sm_90 -rdc=true -cubin -lineinfo)
+foreach(kind fatbin o a cubin)
+  e2e_test(link_${kind} ${TW_CUDA_DIR}/link_files ${TW_CUDA_DIR}/first.ptx ${TW_CUDA_DIR}/second.${kind})
+endforeach()
 
 # Debug builds keep every call, and address nearly everything through generic pointers.
 foreach(topic memory control_flow barriers warps calls printf)

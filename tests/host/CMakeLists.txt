@@ -19,7 +19,8 @@ function(host_program name)
   target_include_directories(${name} SYSTEM PRIVATE ${toolkit}/include)
   target_link_libraries(${name} PRIVATE cuda tw_proto PkgConfig::CMOCKA Threads::Threads)
 endfunction()
-host_program(test_api api.c api_code.c api_contexts.c api_host_memory.c api_linker.c api_memory.c
+host_program(test_api api.c api_capture.c api_code.c api_contexts.c api_graphs.c
+  api_host_memory.c api_linker.c api_memory.c
   api_order.c api_pools.c api_streams.c)
 host_program(test_bad_client bad_client.c)
 host_program(puppet puppet.c)

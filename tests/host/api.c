@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 CUcontext context;
@@ -87,22 +88,30 @@ int close_context(void **state)
 
 int main(int argc, char **argv)
 {
-    FILE *file = argc == 2 ? fopen(argv[1], "r") : NULL;
+    FILE *file = argc == 2 || argc == 3 ? fopen(argv[1], "r") : NULL;
     if (!file || !fread(ptx, 1, sizeof ptx - 1, file) || fclose(file)) {
-        fputs("Usage: test_api kernels.ptx\n", stderr);
+        fputs("Usage: test_api kernels.ptx [GROUP]\n", stderr);
         return 2;
     }
     int number;
     FAILS(cuDeviceGetCount(&number), NOT_INITIALIZED);
     OK(cuDriverGetVersion(&number));
     OK(cuInit(0));
-    int failed = failures;
-    failed += test_contexts();
-    failed += test_memory();
-    failed += test_streams();
-    failed += test_order();
-    failed += test_host_memory();
-    failed += test_pools();
-    failed += test_linker();
-    return failed + test_code() != 0;
+    const struct {
+        const char *name;
+        int (*run)(void);
+    } groups[] = {
+        {"contexts", test_contexts}, {"memory", test_memory},           {"streams", test_streams},
+        {"order", test_order},       {"host_memory", test_host_memory}, {"pools", test_pools},
+        {"linker", test_linker},     {"graphs", test_graphs},           {"capture", test_capture},
+        {"code", test_code},
+    };
+    int failed = failures, ran = 0;
+    for (size_t i = 0; i < sizeof groups / sizeof *groups; i++) {
+        if (argc == 2 || !strcmp(argv[2], groups[i].name)) {
+            failed += groups[i].run();
+            ran++;
+        }
+    }
+    return failed || !ran;
 }

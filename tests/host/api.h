@@ -43,5 +43,7 @@ int test_order(void);
 int test_host_memory(void);
 int test_pools(void);
 int test_linker(void);
+int test_graphs(void);
+int test_capture(void);
 
 #endif

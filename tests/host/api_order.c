@@ -111,7 +111,8 @@ static void a_stream_waits_for_the_host(void **state)
 static void an_event_is_done_before_later_work(void **state)
 {
     (void)state;
-    if (!attribute(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY))
+    // Elsewhere, a running kernel might never see the host's write.
+    if (!attribute(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS))
         skip();
     _Atomic unsigned *flag;
     CUfunction spin;

@@ -89,6 +89,23 @@ static void an_unloaded_kernel_is_forgotten(void **state)
     assert_int_equal(CALL(LAUNCH, .launch = &launch), TW_INVALID_VALUE);
 }
 
+static void recordings_hold_only_checked_work(void **state)
+{
+    (void)state;
+    Tw__Fill fill = TW_MESSAGE(fill, worker.staging, 4, 1, 1, 7, 4);
+    assert_int_equal(CALL(REPLAY, .replay = 0), TW_INVALID_VALUE);
+    assert_int_equal(CALL(FILL, .recording = TW_MAX_ID + 1, .fill = &fill), TW_INVALID_VALUE);
+    assert_int_equal(CALL(FILL, .recording = 1, .fill = &fill), TW_OK);
+    assert_int_equal(CALL(REPLAY, .recording = 1, .replay = 0), TW_INVALID_VALUE);
+    assert_int_equal(CALL(REPLAY, .replay = 0), TW_OK);
+    fill.to = 4;
+    assert_int_equal(CALL(FILL, .recording = 1, .fill = &fill), TW_OK);
+    assert_int_equal(CALL(REPLAY, .replay = 0), TW_INVALID_VALUE);
+    assert_int_equal(CALL(FORGET, .forget = UINT32_MAX), TW_OK);
+    Tw__Move move = TW_MESSAGE(move, 0, worker.staging);
+    assert_int_equal(CALL(MOVE_VARIABLES, .move_variables = &move), TW_INVALID_VALUE);
+}
+
 static void pinned_memory_must_be_sealed(void **state)
 {
     (void)state;
@@ -172,7 +189,7 @@ int main(void)
         WORKER_TEST(a_garbled_ring_ends_the_connection),   cmocka_unit_test(bad_openings_are_refused),
         WORKER_TEST(unknown_things_are_refused),           WORKER_TEST(an_unloaded_kernel_is_forgotten),
         WORKER_TEST(pinned_memory_must_be_sealed),         WORKER_TEST(wild_ranges_never_kill_the_worker),
-        WORKER_TEST(a_failure_without_a_reply_is_a_fault),
+        WORKER_TEST(a_failure_without_a_reply_is_a_fault), WORKER_TEST(recordings_hold_only_checked_work),
     };
     return cmocka_run_group_tests(tests, find_device, NULL);
 }

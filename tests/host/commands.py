@@ -142,6 +142,14 @@ class Daemon(Case):
         self.order(puppet, "spin release", 0, 0)
         self.eventually(lambda: not status_of(worker))
 
+    def test_exit_does_not_wait_for_a_host_function(self):
+        for orders in ("hold step", "hold step release"):
+            puppet, worker = self.start_puppet()
+            self.order(puppet, orders, *[0] * len(orders.split()))
+            puppet.communicate(timeout=30)
+            self.assertEqual(puppet.returncode, 0)
+            self.eventually(lambda: not status_of(worker))
+
     def test_wild_access_is_an_illegal_address(self):
         self.require_cpu()
         puppet, _ = self.start_puppet()

@@ -2,6 +2,7 @@
 #include <cuda.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static CUmodule module;
 static CUdeviceptr words;
@@ -29,6 +30,13 @@ static CUresult step(CUdeviceptr word)
     return launch("step", (void *[]){&(unsigned){0}, &word});
 }
 
+static void never_return(void *user)
+{
+    (void)user;
+    for (;;)
+        pause();
+}
+
 static CUresult obey(const char *order, const char *path)
 {
     CUresult result = CUDA_SUCCESS;
@@ -48,6 +56,8 @@ static CUresult obey(const char *order, const char *path)
     else if (!strcmp(order, "flood\n"))
         while (!(result = step(words))) {
         }
+    else if (!strcmp(order, "hold\n"))
+        result = cuLaunchHostFunc(NULL, never_return, NULL);
     else if (!strcmp(order, "release\n"))
         result = cuDevicePrimaryCtxRelease(0);
     else

@@ -1,0 +1,333 @@
+#include "client_libcuda/executable.h"
+
+#include "client_libcuda/context.h"
+#include "client_libcuda/plan.h"
+
+struct CUgraphExec_st {
+    tw_handle handle;
+    CUcontext context;
+    uint64_t context_serial;
+    unsigned long long flags;
+    pthread_mutex_t lock; // for all below
+    CUgraph graph;
+    tw_plan plan;
+    bool is_planned;
+    // Of its last launch.
+    tw_ticket end;
+    uint64_t stream_serial;
+};
+
+static void unlock(CUgraphExec *executable)
+{
+    pthread_mutex_unlock(&(*executable)->lock);
+}
+
+static CUresult enter(CUgraphExec executable, CUcontext *entered)
+{
+    TW_TRY(tw_ready());
+    TW_REQUIRE(tw_handle_is(executable, TW_EXECUTABLE));
+    TW_TRY(tw_enter(executable->context, entered));
+    return (*entered)->serial == executable->context_serial ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+}
+
+// Enters its context, and locks it until the end of the block.
+#define ENTER(context, executable)           \
+    CUcontext context TW_ENTERED = NULL;     \
+    TW_TRY(enter(executable, &context));     \
+    pthread_mutex_lock(&(executable)->lock); \
+    CUgraphExec locked __attribute__((cleanup(unlock), unused)) = executable
+
+// That of its first node that has one, or NULL.
+static CUcontext context_of(CUgraph graph)
+{
+    CUcontext context = NULL;
+    for (size_t i = 0; !context && i < graph->nodes.count; i++) {
+        const tw_action *action = &graph->nodes.at[i]->action;
+        context = action->is.type == CU_GRAPH_NODE_TYPE_GRAPH ? context_of(action->is.graph.graph)
+                                                              : action->context;
+    }
+    return context;
+}
+
+// A change is planned when it is next needed, so that many changes cost one recording.
+static CUresult plan(CUgraphExec executable)
+{
+    if (executable->is_planned)
+        return CUDA_SUCCESS;
+    tw_plan_free(&executable->plan, executable->context);
+    TW_TRY(tw_plan_make(&executable->plan, executable->graph, executable->context));
+    executable->is_planned = true;
+    return CUDA_SUCCESS;
+}
+
+static CUresult free_graph(CUcontext context, void *graph, CUresult status)
+{
+    (void)context;
+    (void)status;
+    tw_graph_free(*(CUgraph *)graph);
+    return CUDA_SUCCESS;
+}
+
+static bool has_holdings(CUgraph graph)
+{
+    bool has = graph->holdings;
+    for (size_t i = 0; !has && i < graph->nodes.count; i++) {
+        const CUgraphNodeParams *is = &graph->nodes.at[i]->action.is;
+        has = is->type == CU_GRAPH_NODE_TYPE_GRAPH && has_holdings(is->graph.graph);
+    }
+    return has;
+}
+
+// Its user objects must outlive the launches that are under way.
+static void retire(CUgraph graph, CUcontext context)
+{
+    tw_ticket ticket;
+    if (!context || !has_holdings(graph) ||
+        tw_backlog_add(context, NULL, &(tw_step){NULL, free_graph, &graph, sizeof(CUgraph), 0}, &ticket))
+        tw_graph_free(graph);
+}
+
+TW_CALL(cuGraphExecDestroy, CUgraphExec executable)
+{
+    TW_TRY(tw_ready());
+    TW_REQUIRE(tw_handle_is(executable, TW_EXECUTABLE));
+    CUcontext entered TW_ENTERED = NULL;
+    CUcontext context = enter(executable, &entered) ? NULL : entered;
+    tw_plan_free(&executable->plan, context);
+    if (executable->graph)
+        retire(executable->graph, context);
+    tw_handle_free(executable);
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuGraphInstantiateWithFlags, CUgraphExec *result, CUgraph graph, unsigned long long flags)
+{
+    TW_TRY(tw_graph_check(graph));
+    TW_ENTER(context, context_of(graph));
+    TW_REQUIRE(result && flags < 2 * CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY &&
+               !(flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD));
+    if (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH)
+        return tw_unsupported("launching a graph from a kernel");
+    CUgraphExec made = tw_handle_new(TW_EXECUTABLE, sizeof *made, NULL);
+    if (!made)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    made->context = context;
+    made->context_serial = context->serial;
+    made->flags = flags;
+    pthread_mutex_init(&made->lock, NULL);
+    CUresult failure = tw_graph_clone(graph, &made->graph);
+    failure = failure ? failure : plan(made);
+    if (failure)
+        (void)cuGraphExecDestroy(made);
+    else
+        *result = made;
+    return failure;
+}
+
+TW_CALL(cuGraphInstantiate_v2, CUgraphExec *result, CUgraph graph, CUgraphNode *culprit, char *log,
+        size_t size)
+{
+    if (culprit)
+        *culprit = NULL;
+    if (log && size)
+        *log = '\0';
+    return cuGraphInstantiateWithFlags(result, graph, 0);
+}
+TW_ALIAS(cuGraphInstantiate, cuGraphInstantiate_v2);
+
+TW_CALL(cuGraphExecGetFlags, CUgraphExec executable, cuuint64_t *flags)
+{
+    ENTER(context, executable);
+    TW_REQUIRE(flags);
+    *flags = executable->flags;
+    return CUDA_SUCCESS;
+}
+
+CUresult tw_executable_upload(CUgraphExec executable, CUstream stream)
+{
+    TW_ENTER_STREAM(stream_context, stream);
+    ENTER(context, executable);
+    return plan(executable);
+}
+
+// As in CUDA, what a launch allocated must be freed before the next one.
+static CUresult check_memory(CUgraphExec executable)
+{
+    const tw_plan *steps = &executable->plan;
+    for (size_t i = 0; i < steps->count; i++) {
+        const tw_action *action = steps->steps[i].action;
+        TW_REQUIRE(!action || action->is.type != CU_GRAPH_NODE_TYPE_MEM_ALLOC || !action->loan->in_use ||
+                   executable->flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH);
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult run_step(const tw_plan_step *step, CUstream given, CUstream stream)
+{
+    if (step->recording)
+        return tw_submit(stream, &(Tw__Command)TW_COMMAND(REPLAY, .replay = step->recording->id), NULL, 0,
+                         NULL);
+    if (step->action->loan)
+        tw_loan_use(step->action->loan, step->action->is.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC);
+    return tw_action_run(step->action, given);
+}
+
+static CUresult launch(CUgraphExec executable, CUstream given, CUstream stream)
+{
+    ENTER(context, executable);
+    if (context != stream->handle.context)
+        return tw_unsupported("launching a graph in another context's stream");
+    TW_TRY(tw_capture_refuse(stream));
+    TW_TRY(plan(executable));
+    TW_TRY(check_memory(executable));
+    if (executable->stream_serial != stream->serial)
+        TW_TRY(tw_stream_follow(stream, executable->end));
+    executable->stream_serial = stream->serial;
+    for (size_t i = 0; i < executable->plan.count; i++)
+        TW_TRY(run_step(&executable->plan.steps[i], given, stream));
+    return tw_work_end(context, stream, &executable->end);
+}
+
+CUresult tw_executable_launch(CUgraphExec executable, CUstream stream)
+{
+    CUstream given = stream;
+    TW_ENTER_STREAM(context, stream);
+    TW_TRY(launch(executable, given, stream));
+    return tw_driver.launch_blocking ? tw_stream_finish(stream) : CUDA_SUCCESS;
+}
+
+static CUresult find(CUgraphExec executable, CUgraphNode original, CUgraphNode *node)
+{
+    TW_TRY(tw_node_check(original));
+    TW_REQUIRE((*node = tw_graph_find(executable->graph, original)));
+    return CUDA_SUCCESS;
+}
+
+static CUgraphExecUpdateResult compare(CUgraph old, CUgraph fresh, CUgraphExecUpdateResultInfo *info);
+
+static CUgraphExecUpdateResult compare_nodes(CUgraphNode old, CUgraphNode fresh,
+                                             CUgraphExecUpdateResultInfo *info)
+{
+    const tw_action *was = &old->action, *is = &fresh->action;
+    info->errorNode = fresh;
+    if (old->before.count != fresh->before.count)
+        return CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
+    for (size_t i = 0; i < old->before.count; i++) {
+        if (old->before.at[i]->index != fresh->before.at[i]->index) {
+            info->errorFromNode = fresh->before.at[i];
+            return CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
+        }
+    }
+    if (was->is.type != is->is.type)
+        return CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED;
+    if (was->context != is->context)
+        return CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED;
+    return is->is.type == CU_GRAPH_NODE_TYPE_GRAPH ? compare(was->is.graph.graph, is->is.graph.graph, info)
+                                                   : CU_GRAPH_EXEC_UPDATE_SUCCESS;
+}
+
+// Nodes are paired in the order of their making.
+static CUgraphExecUpdateResult compare(CUgraph old, CUgraph fresh, CUgraphExecUpdateResultInfo *info)
+{
+    info->errorNode = NULL;
+    if (old->nodes.count != fresh->nodes.count)
+        return CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
+    for (size_t i = 0; i < old->nodes.count; i++) {
+        CUgraphExecUpdateResult result = compare_nodes(old->nodes.at[i], fresh->nodes.at[i], info);
+        if (result)
+            return result;
+    }
+    info->errorNode = NULL;
+    return CU_GRAPH_EXEC_UPDATE_SUCCESS;
+}
+
+// Programs go on naming nodes by those of the graph that they instantiated.
+static void inherit(CUgraph heir, CUgraph old)
+{
+    for (size_t i = 0; i < old->nodes.count; i++) {
+        CUgraphNode node = heir->nodes.at[i], was = old->nodes.at[i];
+        node->origin = was->origin;
+        node->is_disabled = was->is_disabled;
+        if (node->action.is.type == CU_GRAPH_NODE_TYPE_GRAPH)
+            inherit(node->action.is.graph.graph, was->action.is.graph.graph);
+    }
+}
+
+static CUresult replace(CUgraphExec executable, CUgraph *old, CUgraph fresh,
+                        CUgraphExecUpdateResultInfo *info)
+{
+    TW_TRY(tw_graph_check(fresh));
+    CUgraphExecUpdateResult result = compare(*old, fresh, info);
+    CUgraph clone;
+    if (!result)
+        TW_TRY(tw_graph_clone(fresh, &clone));
+    if ((info->result = result))
+        return CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
+    inherit(clone, *old);
+    retire(*old, executable->context);
+    *old = clone;
+    executable->is_planned = false;
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuGraphExecUpdate_v2, CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo *info)
+{
+    TW_REQUIRE(info);
+    *info = (CUgraphExecUpdateResultInfo){.result = CU_GRAPH_EXEC_UPDATE_ERROR};
+    ENTER(context, executable);
+    return replace(executable, &executable->graph, graph, info);
+}
+
+TW_CALL(cuGraphExecUpdate, CUgraphExec executable, CUgraph graph, CUgraphNode *culprit,
+        CUgraphExecUpdateResult *outcome)
+{
+    CUgraphExecUpdateResultInfo info;
+    CUresult result = cuGraphExecUpdate_v2(executable, graph, &info);
+    if (culprit)
+        *culprit = info.errorNode;
+    if (outcome)
+        *outcome = info.result;
+    return result;
+}
+
+CUresult tw_executable_change(CUgraphExec executable, CUgraphNode original, const CUgraphNodeParams *given)
+{
+    ENTER(context, executable);
+    CUgraphNode node;
+    TW_TRY(find(executable, original, &node));
+    TW_REQUIRE(given && given->type == node->action.is.type);
+    if (given->type == CU_GRAPH_NODE_TYPE_GRAPH) {
+        CUgraphExecUpdateResultInfo info;
+        CUresult result = replace(executable, &node->action.is.graph.graph, given->graph.graph, &info);
+        return result == CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE ? CUDA_ERROR_INVALID_VALUE : result;
+    }
+    TW_TRY(tw_action_change(&node->action, given));
+    executable->is_planned = false;
+    return CUDA_SUCCESS;
+}
+
+static CUresult find_switchable(CUgraphExec executable, CUgraphNode original, CUgraphNode *node)
+{
+    TW_TRY(find(executable, original, node));
+    return (*node)->action.is.type <= CU_GRAPH_NODE_TYPE_MEMSET ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+TW_CALL(cuGraphNodeSetEnabled, CUgraphExec executable, CUgraphNode original, unsigned enabled)
+{
+    ENTER(context, executable);
+    CUgraphNode node;
+    TW_TRY(find_switchable(executable, original, &node));
+    executable->is_planned &= node->is_disabled == !enabled;
+    node->is_disabled = !enabled;
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuGraphNodeGetEnabled, CUgraphExec executable, CUgraphNode original, unsigned *enabled)
+{
+    ENTER(context, executable);
+    CUgraphNode node;
+    TW_TRY(find_switchable(executable, original, &node));
+    TW_REQUIRE(enabled);
+    *enabled = !node->is_disabled;
+    return CUDA_SUCCESS;
+}

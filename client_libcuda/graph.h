@@ -1,0 +1,63 @@
+// Graphs as programs build them. As in CUDA, only one thread at a time may use a graph.
+#ifndef TW_CLIENT_LIBCUDA_GRAPH_H
+#define TW_CLIENT_LIBCUDA_GRAPH_H
+
+#include "client_libcuda/action.h"
+#include "client_libcuda/handle.h"
+
+enum {
+    TW_MAX_GRAPH_DEPTH = 64
+};
+
+// Nodes, each with the data of the edge that leads to it. All zeros is empty.
+typedef struct tw_nodes {
+    CUgraphNode *at;
+    CUgraphEdgeData *data;
+    size_t count, room;
+} tw_nodes;
+
+// `data` may be NULL.
+CUresult tw_nodes_add(tw_nodes *nodes, CUgraphNode node, const CUgraphEdgeData *data);
+// The node's index, or the count when it is absent.
+size_t tw_nodes_find(const tw_nodes *nodes, CUgraphNode node);
+void tw_nodes_free(tw_nodes *nodes);
+
+struct CUgraphNode_st {
+    tw_handle handle;
+    CUgraph graph;
+    uint64_t serial;
+    uint64_t origin; // the serial of the node that it is a clone of, or its own
+    size_t index;    // in its graph
+    bool is_disabled;
+    tw_nodes before, after;
+    tw_action action;
+};
+
+struct CUgraph_st {
+    tw_handle handle;
+    bool is_child, is_in_capture; // either keeps the program from destroying it
+    tw_nodes nodes;               // oldest first, and so by origin
+    struct tw_holding *holdings;  // of user objects
+};
+
+CUresult tw_graph_check(CUgraph graph);
+CUresult tw_node_check(CUgraphNode node);
+TW_EXPORT CUresult cuGraphCreate(CUgraph *graph, unsigned flags);
+CUresult tw_graph_clone(CUgraph original, CUgraph *clone);
+void tw_graph_free(CUgraph graph);
+// How many levels of child graphs it has.
+unsigned tw_graph_depth(CUgraph graph);
+// The clone of a node, in the graph or its children, or NULL.
+CUgraphNode tw_graph_find(CUgraph graph, CUgraphNode original);
+// Checks that the nodes are the graph's.
+CUresult tw_graph_has(CUgraph graph, const CUgraphNode *nodes, size_t count);
+// Takes the action over, also when it fails. `data` may be NULL.
+CUresult tw_graph_add(CUgraph graph, tw_action *action, const CUgraphNode *before,
+                      const CUgraphEdgeData *data, size_t count, CUgraphNode *added);
+bool tw_is_plain_edge(const CUgraphEdgeData *data);
+
+// user_object.c
+CUresult tw_holdings_copy(CUgraph graph, CUgraph original);
+void tw_holdings_free(CUgraph graph);
+
+#endif

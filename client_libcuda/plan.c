@@ -1,0 +1,211 @@
+#include "client_libcuda/plan.h"
+
+#include <stdlib.h>
+
+#include "client_libcuda/context.h"
+#include "client_libcuda/value.h"
+
+enum {
+    LANES = 32
+};
+
+// A launch runs in one stream, so a node that blocks is put off while any other can go first.
+typedef enum patience {
+    NONE,
+    HOST_FUNCTION,
+    WAIT,
+    PATIENCES
+} patience;
+
+typedef struct planner {
+    tw_plan *plan;
+    CUstream recorder;
+} planner;
+
+static CUresult add_step(tw_plan *plan, tw_plan_step step)
+{
+    if (plan->count == plan->room) {
+        size_t room = 2 * plan->room + 1;
+        tw_plan_step *more = realloc(plan->steps, room * sizeof *more);
+        if (!more)
+            return CUDA_ERROR_OUT_OF_MEMORY;
+        *plan = (tw_plan){more, plan->count, room};
+    }
+    plan->steps[plan->count++] = step;
+    return CUDA_SUCCESS;
+}
+
+CUresult tw_record(CUstream recorder, Tw__Command *command, const void *bulk, size_t size)
+{
+    CUcontext context = recorder->handle.context;
+    tw_plan *plan = recorder->plan;
+    // Allocating and freeing are only bookkeeping, so a recording goes on across them.
+    size_t last = plan->count;
+    while (last && plan->steps[last - 1].action && plan->steps[last - 1].action->loan)
+        last--;
+    tw_handle *recording = last ? plan->steps[last - 1].recording : NULL;
+    if (!recording) {
+        recording = tw_handle_new(TW_RECORDING, sizeof *recording, context);
+        if (!recording || add_step(plan, (tw_plan_step){.recording = recording}))
+            return CUDA_ERROR_OUT_OF_MEMORY;
+    } else if (last < plan->count) {
+        // Moving it behind them keeps that search short.
+        for (size_t i = last; i < plan->count; i++)
+            plan->steps[i - 1] = plan->steps[i];
+        plan->steps[plan->count - 1] = (tw_plan_step){.recording = recording};
+    }
+    command->recording = recording->id + 1;
+    return tw_link_send(&context->link, command, bulk, size, NULL);
+}
+
+static CUresult record_order(const planner *p)
+{
+    p->recorder->number = 0;
+    return tw_submit(p->recorder, &(Tw__Command)TW_COMMAND(ORDER, .order = &tw_nothing), NULL, 0, NULL);
+}
+
+static bool is_device_work(CUgraphNode node)
+{
+    return node->action.is.type <= CU_GRAPH_NODE_TYPE_MEMSET && !node->is_disabled;
+}
+
+// Nodes that are independent get a stream each, so that the device may overlap them. Those that were
+// recorded become NULL.
+static CUresult record_round(const planner *p, CUgraphNode *nodes, size_t count)
+{
+    size_t width = 0;
+    for (size_t i = 0; i < count; i++)
+        width += is_device_work(nodes[i]);
+    if (width > 1)
+        TW_TRY(record_order(p));
+    for (size_t i = 0; i < count; i++) {
+        if (!is_device_work(nodes[i]))
+            continue;
+        CUcontext context = nodes[i]->action.context;
+        if (context && context != p->recorder->handle.context)
+            return tw_unsupported("a graph with work in several contexts");
+        p->recorder->number = width > 1 ? (uint32_t)(i % LANES) + 1 : 0;
+        CUresult result = tw_action_run(&nodes[i]->action, p->recorder);
+        if (result == CUDA_ERROR_NOT_READY)
+            continue;
+        TW_TRY(result);
+        nodes[i] = NULL;
+    }
+    return width > 1 ? record_order(p) : CUDA_SUCCESS;
+}
+
+static CUresult plan_graph(const planner *p, CUgraph graph);
+
+static CUresult plan_round(const planner *p, CUgraphNode *nodes, size_t count)
+{
+    TW_TRY(record_round(p, nodes, count));
+    for (size_t i = 0; i < count; i++) {
+        const tw_action *action = nodes[i] && !nodes[i]->is_disabled ? &nodes[i]->action : NULL;
+        if (action && action->is.type == CU_GRAPH_NODE_TYPE_GRAPH)
+            TW_TRY(plan_graph(p, action->is.graph.graph));
+        else if (action && action->is.type != CU_GRAPH_NODE_TYPE_EMPTY)
+            TW_TRY(add_step(p->plan, (tw_plan_step){.action = action}));
+    }
+    return CUDA_SUCCESS;
+}
+
+static patience patience_of(const CUgraphNodeParams *is)
+{
+    if (is->type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP)
+        return tw_operations_wait(is->memOp.paramArray, is->memOp.count) ? WAIT : NONE;
+    return is->type == CU_GRAPH_NODE_TYPE_WAIT_EVENT ? WAIT
+           : is->type == CU_GRAPH_NODE_TYPE_HOST     ? HOST_FUNCTION
+                                                     : NONE;
+}
+
+// The nodes whose dependencies are all planned, in a queue for each patience.
+typedef struct sorter {
+    size_t *waiting; // for each node, how many dependencies are not
+    CUgraphNode *queues[PATIENCES];
+    size_t starts[PATIENCES], ends[PATIENCES];
+} sorter;
+
+static void enqueue(sorter *s, CUgraphNode node)
+{
+    patience queue = patience_of(&node->action.is);
+    s->queues[queue][s->ends[queue]++] = node;
+}
+
+static CUresult plan_in_order(const planner *p, const tw_nodes *all, sorter *s)
+{
+    for (size_t i = 0; i < all->count; i++) {
+        if (!(s->waiting[i] = all->at[i]->before.count))
+            enqueue(s, all->at[i]);
+    }
+    for (size_t planned = 0; planned < all->count;) {
+        patience queue = NONE;
+        while (queue < PATIENCES && s->starts[queue] == s->ends[queue])
+            queue++;
+        // What is left is a cycle.
+        TW_REQUIRE(queue < PATIENCES);
+        CUgraphNode *round = s->queues[queue] + s->starts[queue];
+        size_t count = queue == NONE ? s->ends[queue] - s->starts[queue] : 1;
+        s->starts[queue] += count;
+        planned += count;
+        for (size_t i = 0; i < count; i++) {
+            const tw_nodes *after = &round[i]->after;
+            for (size_t j = 0; j < after->count; j++) {
+                if (!--s->waiting[after->at[j]->index])
+                    enqueue(s, after->at[j]);
+            }
+        }
+        TW_TRY(plan_round(p, round, count));
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult plan_graph(const planner *p, CUgraph graph)
+{
+    size_t room = graph->nodes.count + 1;
+    CUgraphNode *space = calloc(PATIENCES * room, sizeof(CUgraphNode));
+    sorter s = {.waiting = calloc(room, sizeof(size_t))};
+    for (size_t i = 0; space && i < PATIENCES; i++)
+        s.queues[i] = space + i * room;
+    CUresult result = space && s.waiting ? plan_in_order(p, &graph->nodes, &s) : CUDA_ERROR_OUT_OF_MEMORY;
+    free(space);
+    free(s.waiting);
+    return result;
+}
+
+CUresult tw_plan_make(tw_plan *plan, CUgraph graph, CUcontext context)
+{
+    CUstream recorder = tw_handle_new(TW_STREAM, sizeof *recorder, context);
+    if (!recorder)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    recorder->flags = CU_STREAM_NON_BLOCKING;
+    recorder->serial = tw_unique_number();
+    recorder->plan = plan;
+    CUresult result = plan_graph(&(planner){plan, recorder}, graph);
+    tw_handle_free(recorder);
+    return result;
+}
+
+static CUresult forget(CUcontext context, void *data, CUresult status)
+{
+    tw_handle *recording = *(tw_handle **)data;
+    if (!status && !tw_link_send(&context->link, &(Tw__Command)TW_COMMAND(FORGET, .forget = recording->id),
+                                 NULL, 0, NULL))
+        tw_handle_free(recording);
+    return CUDA_SUCCESS;
+}
+
+void tw_plan_free(tw_plan *plan, CUcontext context)
+{
+    for (size_t i = 0; context && i < plan->count; i++) {
+        tw_handle **recording = &plan->steps[i].recording;
+        tw_ticket ticket;
+        // A replay that is still held needs it. If this fails, it stays until the context ends.
+        if (*recording && tw_backlog_holds(context, NULL))
+            (void)tw_backlog_add(context, NULL, &(tw_step){NULL, forget, recording, sizeof(tw_handle *), 0},
+                                 &ticket);
+        else if (*recording)
+            (void)forget(context, recording, CUDA_SUCCESS);
+    }
+    free(plan->steps);
+    *plan = (tw_plan){0};
+}

@@ -1,0 +1,268 @@
+// Graphs that are built node by node.
+#include <stdlib.h>
+#include <time.h>
+
+#include "tests/conformance/random.h"
+#include "tests/host/api.h"
+
+static CUgraph new_graph(void)
+{
+    CUgraph graph = NULL;
+    OK(cuGraphCreate(&graph, 0));
+    return graph;
+}
+
+#define STEP(word, addend)                                 \
+    (&(CUDA_KERNEL_NODE_PARAMS){step, 1, 1, 1, 1, 1, 1, 0, \
+                                .kernelParams = (void *[]){&(unsigned){addend}, &(CUdeviceptr){word}}})
+
+static CUgraphNode add_step(CUgraph graph, CUgraphNode before, CUdeviceptr word, unsigned addend)
+{
+    CUgraphNode node = NULL;
+    OK(cuGraphAddKernelNode(&node, graph, before ? &before : NULL, before != NULL, STEP(word, addend)));
+    return node;
+}
+
+static CUgraphNode add_copy(CUgraph graph, CUgraphNode before, CUdeviceptr to, CUdeviceptr from)
+{
+    CUgraphNode node = NULL;
+    CUDA_MEMCPY3D copy = {.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                          .srcDevice = from,
+                          .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                          .dstDevice = to,
+                          .WidthInBytes = 4,
+                          .Height = 1,
+                          .Depth = 1};
+    OK(cuGraphAddMemcpyNode(&node, graph, before ? &before : NULL, before != NULL, &copy, context));
+    return node;
+}
+
+static CUgraphExec instantiate(CUgraph graph)
+{
+    CUgraphExec executable = NULL;
+    assert_int_equal(cuGraphInstantiate(&executable, graph, 0), CUDA_SUCCESS);
+    return executable;
+}
+
+static unsigned run_from_one(CUgraphExec executable, CUdeviceptr word)
+{
+    OK(cuMemsetD32(word, 1, 1));
+    OK(cuGraphLaunch(executable, NULL));
+    return read_word(word);
+}
+
+static void add_hundred(void *word)
+{
+    *(unsigned *)word += 100;
+}
+
+static void every_kind_of_node_runs_in_order(void **state)
+{
+    (void)state;
+    CUgraph graph = new_graph(), child = new_graph();
+    CUdeviceptr word = new_words(2, 0);
+    unsigned host = 0;
+    CUevent event;
+    CUgraphNode node;
+    // CUDA may read pageable memory before the host function has run.
+    OK(cuMemHostRegister(&host, sizeof host, 0) | cuEventCreate(&event, 0));
+    add_step(child, add_step(child, NULL, word, 1), word, 2);
+    OK(cuGraphAddMemsetNode(&node, graph, NULL, 0, &(CUDA_MEMSET_NODE_PARAMS){word, 4, 5, 4, 1, 1}, context));
+    OK(cuGraphAddChildGraphNode(&node, graph, (CUgraphNode[]){node}, 1, child));
+    node = add_copy(graph, node, (CUdeviceptr)&host, word);
+    OK(cuGraphAddHostNode(&node, graph, (CUgraphNode[]){node}, 1,
+                          &(CUDA_HOST_NODE_PARAMS){add_hundred, &host}));
+    OK(cuGraphAddEmptyNode(&node, graph, (CUgraphNode[]){node}, 1));
+    node = add_step(graph, add_copy(graph, node, word + 4, (CUdeviceptr)&host), word + 4, 3);
+    OK(cuGraphAddEventRecordNode(&node, graph, (CUgraphNode[]){node}, 1, event));
+    CUgraphExec executable = instantiate(graph);
+    OK(cuGraphDestroy(graph) | cuGraphDestroy(child));
+    for (int round = 0; round < 3; round++) {
+        host = 0;
+        OK(cuGraphLaunch(executable, new_stream(CU_STREAM_NON_BLOCKING)));
+        OK(cuEventSynchronize(event));
+        EQUAL(host, 150);
+        EQUAL(read_word(word + 4), 453);
+    }
+    OK(cuGraphExecDestroy(executable) | cuMemHostUnregister(&host));
+}
+
+// Each node copies one earlier node's word and steps it, so that a wrong order gives a wrong word.
+static void random_graphs_respect_their_edges(void **state)
+{
+    (void)state;
+    enum {
+        NODES = 60
+    };
+    uint64_t seed = 4;
+    CUgraph graph = new_graph();
+    CUgraphNode last[NODES] = {0};
+    unsigned expected[NODES] = {1}, found[NODES];
+    CUdeviceptr words = new_words(NODES, 1);
+    for (size_t i = 1; i < NODES; i++) {
+        size_t from = random_below(&seed, (uint32_t)i), other = random_below(&seed, (uint32_t)i);
+        CUgraphNode copy = add_copy(graph, last[from], words + 4 * i, words + 4 * from);
+        if (other && other != from)
+            OK(cuGraphAddDependencies(graph, &last[other], &copy, NULL, 1));
+        last[i] = add_step(graph, copy, words + 4 * i, (unsigned)i);
+        expected[i] = 3 * expected[from] + (unsigned)i;
+    }
+    CUgraphExec executable = instantiate(graph);
+    OK(cuGraphLaunch(executable, NULL));
+    OK(cuMemcpyDtoH(found, words, sizeof found));
+    assert_memory_equal(found, expected, sizeof found);
+    OK(cuGraphExecDestroy(executable) | cuGraphDestroy(graph));
+}
+
+static void a_graph_tells_its_shape(void **state)
+{
+    (void)state;
+    CUgraph graph = new_graph(), clone;
+    CUdeviceptr word = new_words(1, 1);
+    CUgraphNode first = add_step(graph, NULL, word, 1), second = add_step(graph, first, word, 2);
+    CUgraphNode from[3], to[3], twin;
+    size_t count = 3;
+    OK(cuGraphGetEdges(graph, from, to, NULL, &count));
+    EQUAL(count == 1 && from[0] == first && to[0] == second && !from[1], true);
+    OK(cuGraphGetNodes(graph, NULL, &count));
+    EQUAL(count, 2);
+    OK(cuGraphGetRootNodes(graph, from, &count));
+    EQUAL(count == 1 && from[0] == first, true);
+    FAILS(cuGraphAddDependencies(graph, &first, &second, NULL, 1), INVALID_VALUE);
+    FAILS(cuGraphRemoveDependencies(graph, &second, &first, NULL, 1), INVALID_VALUE);
+    FAILS(cuGraphHostNodeGetParams(first, &(CUDA_HOST_NODE_PARAMS){0}), INVALID_VALUE);
+
+    CUDA_KERNEL_NODE_PARAMS kernel = {0};
+    OK(cuGraphClone(&clone, graph));
+    OK(cuGraphNodeFindInClone(&twin, second, clone));
+    OK(cuGraphKernelNodeSetParams(second, STEP(word, 9)) | cuGraphKernelNodeGetParams(twin, &kernel));
+    EQUAL(kernel.func == step && *(unsigned *)kernel.kernelParams[0] == 2, true);
+    FAILS(cuGraphAddEmptyNode(from, graph, &twin, 1), INVALID_VALUE);
+    kernel.blockDimX = 2000;
+    FAILS(cuGraphKernelNodeSetParams(twin, &kernel), INVALID_VALUE);
+
+    CUgraphExec executable;
+    OK(cuGraphAddDependencies(graph, &second, &first, NULL, 1));
+    FAILS(cuGraphInstantiate(&executable, graph, 0), INVALID_VALUE);
+    OK(cuGraphDestroyNode(first));
+    executable = instantiate(graph);
+    EQUAL(run_from_one(executable, word), 12);
+    OK(cuGraphExecDestroy(executable) | cuGraphDestroy(graph) | cuGraphDestroy(clone));
+}
+
+static void updates_affect_only_later_launches(void **state)
+{
+    (void)state;
+    CUgraph graph = new_graph(), other = new_graph();
+    CUdeviceptr word = new_words(1, 1);
+    CUgraphNode first = add_step(graph, NULL, word, 1), second = add_step(graph, first, word, 2);
+    CUgraphExec executable = instantiate(graph);
+    EQUAL(run_from_one(executable, word), 14);
+    sem_t gate;
+    hold(NULL, &gate);
+    OK(cuGraphLaunch(executable, NULL));
+    OK(cuGraphExecKernelNodeSetParams(executable, second, STEP(word, 7)));
+    OK(cuGraphLaunch(executable, NULL));
+    sem_post(&gate);
+    EQUAL(read_word(word), 9 * (9 * 14 + 5) + 10);
+
+    CUgraphExecUpdateResultInfo info;
+    CUgraphNode root = add_step(other, NULL, word, 10);
+    FAILS(cuGraphExecUpdate(executable, other, &info), GRAPH_EXEC_UPDATE_FAILURE);
+    EQUAL(info.result, CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED);
+    add_step(other, root, word, 20);
+    OK(cuGraphExecUpdate(executable, other, &info));
+    EQUAL(run_from_one(executable, word), 59);
+    OK(cuGraphNodeSetEnabled(executable, first, 0));
+    EQUAL(run_from_one(executable, word), 23);
+    OK(cuGraphExecDestroy(executable) | cuGraphDestroy(graph) | cuGraphDestroy(other));
+}
+
+static void launches_of_one_graph_follow_each_other(void **state)
+{
+    (void)state;
+    CUgraph graph = new_graph();
+    CUdeviceptr word = new_words(1, 1);
+    CUstream held = new_stream(CU_STREAM_NON_BLOCKING), other = new_stream(CU_STREAM_NON_BLOCKING);
+    add_step(graph, NULL, word, 1);
+    CUgraphExec executable = instantiate(graph);
+    EQUAL(run_from_one(executable, word), 4);
+    sem_t gate;
+    hold(held, &gate);
+    OK(cuGraphLaunch(executable, held));
+    OK(cuGraphLaunch(executable, other));
+    OK(cuGraphExecDestroy(executable) | cuGraphDestroy(graph));
+    EQUAL(read_word(word), 4);
+    sem_post(&gate);
+    OK(cuStreamSynchronize(other));
+    EQUAL(read_word(word), 40);
+}
+
+static void graph_memory_lives_until_it_is_freed(void **state)
+{
+    (void)state;
+    CUgraph graph = new_graph(), clone;
+    CUgraphNode node;
+    CUDA_MEM_ALLOC_NODE_PARAMS wishes = {.poolProps = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                                       .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}},
+                                         .bytesize = 4};
+    OK(cuGraphAddMemAllocNode(&node, graph, NULL, 0, &wishes));
+    add_step(graph, add_copy(graph, node, wishes.dptr, new_words(1, 2)), wishes.dptr, 1);
+    FAILS(cuGraphClone(&clone, graph), NOT_SUPPORTED);
+    CUgraphExec executable = instantiate(graph);
+    OK(cuGraphLaunch(executable, NULL));
+    FAILS(cuGraphLaunch(executable, NULL), INVALID_VALUE);
+    OK(cuMemFreeAsync(wishes.dptr, NULL));
+    OK(cuGraphLaunch(executable, NULL));
+    OK(cuGraphExecDestroy(executable) | cuGraphDestroy(graph));
+    EQUAL(read_word(wishes.dptr), 7);
+    cuuint64_t used = 0;
+    OK(cuDeviceGetGraphMemAttribute(0, CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT, &used));
+    EQUAL(used >= 4, true);
+    OK(cuMemFree(wishes.dptr));
+    OK(cuDeviceGraphMemTrim(0));
+    OK(cuDeviceGetGraphMemAttribute(0, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &used));
+    EQUAL(used, 0);
+}
+
+static void post(void *semaphore)
+{
+    sem_post(semaphore);
+}
+
+static void a_user_object_outlives_the_last_launch(void **state)
+{
+    (void)state;
+    static sem_t destroyed;
+    sem_t gate;
+    CUgraph graph = new_graph();
+    CUuserObject object;
+    sem_init(&destroyed, 0, 0);
+    add_step(graph, NULL, new_words(1, 1), 1);
+    OK(cuUserObjectCreate(&object, &destroyed, post, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
+    OK(cuGraphRetainUserObject(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE));
+    CUgraphExec executable = instantiate(graph);
+    OK(cuGraphUpload(executable, NULL));
+    hold(NULL, &gate);
+    OK(cuGraphLaunch(executable, NULL));
+    OK(cuGraphExecDestroy(executable) | cuGraphDestroy(graph));
+    nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+    EQUAL(sem_trywait(&destroyed), -1);
+    sem_post(&gate);
+    OK(cuCtxSynchronize());
+    EQUAL(sem_timedwait(&destroyed, &(struct timespec){.tv_sec = time(NULL) + 3}), 0);
+}
+
+int test_graphs(void)
+{
+    const struct CMUnitTest graphs[] = {
+        API_TEST(every_kind_of_node_runs_in_order),
+        API_TEST(random_graphs_respect_their_edges),
+        API_TEST(a_graph_tells_its_shape),
+        API_TEST(updates_affect_only_later_launches),
+        API_TEST(launches_of_one_graph_follow_each_other),
+        API_TEST(graph_memory_lives_until_it_is_freed),
+        API_TEST(a_user_object_outlives_the_last_launch),
+    };
+    return cmocka_run_group_tests(graphs, NULL, NULL);
+}
