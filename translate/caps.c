@@ -73,6 +73,8 @@ bool tw_caps_clear(tw_caps *caps, const char *names, tw_error *error)
 
 void tw_caps_settle(tw_caps *caps)
 {
+    if (caps->language != TW_SPIRV || !tw_has(caps, TW_HAS_DENORM16))
+        tw_caps_set(caps, TW_HAS_HALF_FMA, false);
     if (caps->language == TW_SPIRV && !tw_has(caps, TW_HAS_VULKAN12))
         tw_caps_set(caps, TW_HAS_SHARED_VIEWS, false);
     if (!tw_has(caps, TW_HAS_VULKAN12) || !tw_has(caps, TW_HAS_MEMORY_MODEL))
@@ -89,8 +91,9 @@ tw_caps tw_caps_typical(tw_language language)
     tw_caps_clear(&caps, "matrices reconvergence independent-lanes denorm16 contract32 flushing-fma32",
                   &unused);
     if (language == TW_OPENCL_C)
-        tw_caps_clear(
-            &caps, "warp32 atomic-add-f32 shared-atomic-add-f32 atomic-add-f64 clock memory-model vulkan1.2",
-            &unused);
+        tw_caps_clear(&caps,
+                      "warp32 atomic-add-f32 shared-atomic-add-f32 atomic-add-f64 dot-product clock "
+                      "memory-model vulkan1.2",
+                      &unused);
     return caps;
 }

@@ -46,6 +46,8 @@
     X(NESTED_BARRIERS, "nested-barriers")                                                                   \
     /* Cooperative matrices for all of translate/matrices.h. The self-test checks their layout. */          \
     X(MATRICES, "matrices")                                                                                 \
+    /* VK_KHR_shader_integer_dot_product. */                                                                \
+    X(DOT_PRODUCT, "dot-product")                                                                           \
     /* VK_KHR_shader_clock's device clock. */                                                               \
     X(CLOCK, "clock")
 
@@ -70,6 +72,9 @@
     X(APPROXIMATIONS, "approximations")                                                               \
     /* Its minimum and maximum treat NaN and signed zeros as PTX does. */                             \
     X(MINMAX, "minmax")                                                                               \
+    X(MINMAX64, "minmax64")                                                                           \
+    /* Its fma on pairs of f16 is IEEE's. Needs DENORM16. */                                          \
+    X(HALF_FMA, "half-fma")                                                                           \
     /* It converts between f16 and f32 exactly, to the nearest even. */                               \
     X(HALF, "half")
 

@@ -85,7 +85,7 @@ static double angle(const test_case *t)
       "fma.rn.f32 %f, %b, %c, %b; fma.rn.f32 %f, %b, %c, %f;", fmaf(t->b, t->c, fmaf(t->b, t->c, t->b)), 0)  \
     X("an f32 minimum", 1, WITHOUT(MINMAX), "min.f32 %f, %a, %b;", least(t->a, t->b), 0)                     \
     X("an f32 maximum", 1, WITHOUT(MINMAX), "max.f32 %f, %a, %b;", -least(-t->a, -t->b), 0)                  \
-    X("an f64 minimum", 1, WITHOUT(MINMAX), "min.f64 %d, %x, %y;", least(t->x, t->y), 0)                     \
+    X("an f64 minimum", 1, WITHOUT(MINMAX64), "min.f64 %d, %x, %y;", least(t->x, t->y), 0)                   \
     X("saturation", 1, WITHOUT(MINMAX), "cvt.sat.f32.f32 %f, %a;", t->a > 0 ? fmin(t->a, 1) : 0, 0)          \
     X("an f32 through f16", 1, WITHOUT(HALF), "cvt.rn.f16.f32 %h, %c; cvt.f32.f16 %f, %h;", as_half(t->c),   \
       0)                                                                                                     \
@@ -107,6 +107,9 @@ static double angle(const test_case *t)
       flushed(flushed(t->a) + flushed(t->b)), 0)                                                             \
     X("an fma that flushes", 2, WITHOUT(FLUSHING_FMA32), "fma.rn.ftz.f32 %f, %b, %c, %a;",                   \
       flushed(fmaf(flushed(t->b), flushed(t->c), flushed(t->a))), 0)                                         \
+    X("an f16 fma", 2, WITHOUT(HALF_FMA),                                                                    \
+      "cvt.rn.f16.f32 %h, %a; cvt.rn.f16.f32 %g, %c; fma.rn.f16 %h, %h, %g, %g; cvt.f32.f16 %f, %h;",        \
+      as_half(fma(as_half(t->a), as_half(t->c), as_half(t->c))), 0)                                          \
     X("an f32 quotient", 2, WITHOUT(DIVIDE32) | WITHOUT(REFINE32), "div.rn.f32 %f, %a, %b;", t->a / t->b, 0) \
     X("an f32 root", 2, WITHOUT(SQRT32) | WITHOUT(REFINE32), "sqrt.rn.f32 %f, %b;", sqrtf(t->b), 0)
 
@@ -161,7 +164,7 @@ static char *probe_text(void)
     tw_text_printf(
         &text,
         ".version 8.0\n.target sm_80\n.entry probe(.param .u64 cases)\n{\n"
-        ".reg .f32 %%a, %%b, %%c, %%w, %%t, %%f; .reg .f64 %%x, %%y, %%z, %%d; .reg .b16 %%h;\n"
+        ".reg .f32 %%a, %%b, %%c, %%w, %%t, %%f; .reg .f64 %%x, %%y, %%z, %%d; .reg .b16 %%g, %%h;\n"
         ".reg .u32 %%i, %%r, %%s; .reg .u64 %%at, %%out, %%l; .reg .pred %%p;\n"
         ".reg .u32 %%done; mov.u32 %%done, 0; mov.u32 %%i, %%tid.x;\n"
         "next: ld.param.u64 %%at, [cases]; mad.wide.u32 %%at, %%i, %zu, %%at;\n"
@@ -242,6 +245,7 @@ bool tw_self_test(tw_caps *caps, tw_probe_runner *run, void *user, tw_error *err
     TW_TESTED_FEATURES(X)
 #undef X
     tw_caps_set(caps, TW_HAS_CONTRACT32, caps->language == TW_SPIRV);
+    tw_caps_settle(caps);
     bool is_usable = true;
     for (uint64_t before = ~caps->features; is_usable && before != caps->features;) {
         before = caps->features;

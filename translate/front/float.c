@@ -233,16 +233,40 @@ static unsigned take_modifiers(tw_front *f, operation *o)
     }
 }
 
+// Both elements at once, where the device can. NULL if not.
+static tw_value *native_halves(tw_ir *ir, const operation *o, tw_value *const *x)
+{
+    if (o->type.kind != 'h' || o->flush || o->rounding != TW_NEAREST || !tw_has(&ir->caps, TW_HAS_HALF_FMA))
+        return NULL;
+    tw_value *ones = I32(0x3C003C00), *signs = I32(0x80008000);
+    tw_value fused = {.op = TW_HALF_FMA, .type = TW_I32, .arg = {x[0], x[1], x[2]}};
+    if (o->op == TW_FMUL) {
+        fused.arg[2] = signs;
+    } else if (o->op == TW_FADD || o->op == SUBTRACT) {
+        fused.arg[0] = x[1];
+        fused.arg[1] = o->op == SUBTRACT ? OR(ones, signs) : ones;
+        fused.arg[2] = x[0];
+    } else if (o->op != TW_FMA) {
+        return NULL;
+    }
+    return tw_emit(ir, fused);
+}
+
 static void arithmetic(tw_front *f, tw_ir *ir)
 {
     operation o = {.type = f->types[0], .op = f->variant};
     const unsigned count = take_modifiers(f, &o);
-    tw_value *sources[3], *results[2];
+    tw_value *sources[3] = {0}, *results[2];
     for (unsigned i = 0; i < count; i++)
         sources[i] = tw_read(f, i + 1, o.type);
     // A subnormal does not change these.
     const bool flush_sources = o.flush && o.op != TW_EXP2 && o.op != TW_COS;
+    tw_value *halves = native_halves(ir, &o, sources);
     for (unsigned element = 0; element <= o.type.is_pair; element++) {
+        if (halves) {
+            results[element] = AND(SHR(halves, element * 16), 0xFFFF);
+            continue;
+        }
         o.x = tw_widen(ir, o.type, sources[0], element, flush_sources);
         o.y = count > 1 ? tw_widen(ir, o.type, sources[1], element, flush_sources) : NULL;
         o.z = count > 2 ? tw_widen(ir, o.type, sources[2], element, flush_sources) : NULL;

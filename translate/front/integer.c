@@ -122,6 +122,14 @@ static void dot_product(tw_front *f, tw_ir *ir)
     const unsigned first_byte = terms == 2 && tw_require(f, "lo hi") ? 2 : 0;
     const bool x_is_signed = f->types[0].kind == 's', y_is_signed = tw_type_at(f, 1, "us").kind == 's';
     tw_value *x = tw_read(f, 1, TW_B32), *y = tw_read(f, 2, TW_B32), *sum = tw_read(f, 3, TW_B32);
+    if (terms == 4 && tw_has(&ir->caps, TW_HAS_DOT_PRODUCT)) {
+        const tw_value dot = {.op = TW_DOT4,
+                              .type = TW_I32,
+                              .arg = {y_is_signed ? y : x, y_is_signed ? x : y},
+                              .imm = (unsigned)x_is_signed + y_is_signed};
+        tw_write(f, 0, TW_B32, ADD(sum, tw_emit(ir, dot)));
+        return;
+    }
     for (unsigned i = 0; i < terms; i++) {
         tw_value *factor = tw_extend(ir, SHR(x, i * bits), bits, x_is_signed);
         sum = ADD(sum, MUL(factor, tw_extend(ir, SHR(y, (first_byte + i) * 8), 8, y_is_signed)));

@@ -44,6 +44,8 @@ static const char *signature(const tw_value *value)
         [TW_FADD] = "FFF",
         [TW_FMUL] = "FFF",
         [TW_FMA] = "FFFF",
+        [TW_HALF_FMA] = "iiii",
+        [TW_DOT4] = "iii",
         [TW_FLUSHING_FMA] = "ffff",
         [TW_FDIV] = "FFF",
         [TW_FSQRT] = "FF",

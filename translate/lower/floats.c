@@ -143,14 +143,17 @@ static tw_value *lower_choices(tw_ir *ir, tw_value *value, void *user)
 {
     (void)user;
     tw_value *x = value->arg[0];
-    const bool has_minmax = has(ir, TW_HAS_MINMAX) && has_type(ir, value->type);
+    const bool has_minmax =
+        has_type(ir, value->type) && has(ir, value->type == TW_F64 ? TW_HAS_MINMAX64 : TW_HAS_MINMAX);
     switch (value->op) {
     case TW_FMIN:
     case TW_FMAX:
         return has_minmax ? NULL : min_or_max(ir, value->op, x, value->arg[1]);
     case TW_FSAT: {
         tw_value *zero = CONSTANT(x->type, 0), *one = tw_float(ir, x->type, 1);
-        return has_minmax ? NULL : SELECT(FLT(zero, x), SELECT(FLT(x, one), x, one), zero);
+        if (has_minmax)
+            return tw_binary(ir, TW_FMIN, tw_binary(ir, TW_FMAX, x, zero), one);
+        return SELECT(FLT(zero, x), SELECT(FLT(x, one), x, one), zero);
     }
     case TW_FLUSH:
         if (has(ir, TW_HAS_FLUSHING_FMA32))

@@ -63,7 +63,6 @@ static const char *const patterns[TW_OP_COUNT] = {
     [TW_FABS] = "fabs($0)",
     [TW_FMIN] = "fmin($0, $1)",
     [TW_FMAX] = "fmax($0, $1)",
-    [TW_FSAT] = "fmin(fmax($0, ($T)0), ($T)1)",
     [TW_FEQ] = "$0 == $1",
     [TW_FLT] = "$0 < $1",
     [TW_FLE] = "$0 <= $1",

@@ -85,25 +85,30 @@ static uint32_t print_function(tw_spirv *s, const tw_nodes *nodes)
     return function;
 }
 
+static void print_float_mode(tw_spirv *s, uint32_t function, SpvExecutionMode mode, uint32_t bits)
+{
+    tw_spirv_require_promoted(s,
+                              mode == SpvExecutionModeDenormPreserve ? SpvCapabilityDenormPreserve
+                                                                     : SpvCapabilitySignedZeroInfNanPreserve,
+                              "SPV_KHR_float_controls");
+    EMIT(TW_HEADING, SpvOpExecutionMode, function, mode, bits);
+}
+
 static void print_float_modes(tw_spirv *s, uint32_t function)
 {
     const tw_caps *caps = &s->ir->caps;
     for (tw_type type = TW_F32; type <= TW_F64; type++) {
-        if (!s->types[type])
-            continue;
-        if (tw_has(caps, TW_HAS_KEEP_SPECIALS)) {
-            tw_spirv_require_promoted(s, SpvCapabilitySignedZeroInfNanPreserve, "SPV_KHR_float_controls");
-            EMIT(TW_HEADING, SpvOpExecutionMode, function, SpvExecutionModeSignedZeroInfNanPreserve,
-                 tw_bits(type));
-        }
-        // NVIDIA cannot be asked to keep f32 subnormals, but does so when asked to keep those of f16.
-        const bool has_own = tw_has(caps, type == TW_F32 ? TW_HAS_DENORM32 : TW_HAS_DENORM64);
-        if (has_own || (type == TW_F32 && tw_has(caps, TW_HAS_DENORM16))) {
-            tw_spirv_require_promoted(s, SpvCapabilityDenormPreserve, "SPV_KHR_float_controls");
-            EMIT(TW_HEADING, SpvOpExecutionMode, function, SpvExecutionModeDenormPreserve,
-                 has_own ? tw_bits(type) : 16);
-        }
+        if (s->types[type] && tw_has(caps, TW_HAS_KEEP_SPECIALS))
+            print_float_mode(s, function, SpvExecutionModeSignedZeroInfNanPreserve, tw_bits(type));
+        if (s->types[type] && tw_has(caps, type == TW_F32 ? TW_HAS_DENORM32 : TW_HAS_DENORM64))
+            print_float_mode(s, function, SpvExecutionModeDenormPreserve, tw_bits(type));
     }
+    if (s->has_half_arithmetic)
+        print_float_mode(s, function, SpvExecutionModeSignedZeroInfNanPreserve, 16);
+    // NVIDIA cannot be asked to keep f32 subnormals, but does so when asked to keep those of f16.
+    if (s->has_half_arithmetic ||
+        (s->types[TW_F32] && !tw_has(caps, TW_HAS_DENORM32) && tw_has(caps, TW_HAS_DENORM16)))
+        print_float_mode(s, function, SpvExecutionModeDenormPreserve, 16);
 }
 
 static void print_heading(tw_spirv *s, uint32_t function)

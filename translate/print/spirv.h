@@ -33,6 +33,7 @@ typedef struct tw_spirv {
     tw_map unique;
     uint32_t last_id, glsl, frame;
     uint32_t types[TW_TYPE_COUNT];
+    bool has_half_arithmetic;
     uint32_t *values, *variables; // by id in the IR
 } tw_spirv;
 

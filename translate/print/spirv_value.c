@@ -140,6 +140,28 @@ static uint32_t to_half(tw_spirv *s, uint32_t x)
                    zero);
 }
 
+static uint32_t half_fma(tw_spirv *s, const uint32_t *x)
+{
+    tw_spirv_require(s, SpvCapabilityFloat16, NULL);
+    s->has_half_arithmetic = true;
+    const uint32_t pair = UNIQUE(SpvOpTypeVector, 0, UNIQUE(SpvOpTypeFloat, 0, 16), 2);
+    uint32_t pairs[3];
+    for (size_t i = 0; i < TW_COUNT(pairs); i++)
+        pairs[i] = COMPUTE(SpvOpBitcast, pair, x[i]);
+    const uint32_t result = COMPUTE(SpvOpExtInst, pair, s->glsl, GLSLstd450Fma, pairs[0], pairs[1], pairs[2]);
+    EMIT(TW_DECORATIONS, SpvOpDecorate, result, SpvDecorationNoContraction);
+    return COMPUTE(SpvOpBitcast, TYPE(TW_I32), result);
+}
+
+static uint32_t dot_product(tw_spirv *s, const tw_value *value, const uint32_t *x)
+{
+    static const SpvOp by_signs[] = {SpvOpUDot, SpvOpSUDot, SpvOpSDot};
+    tw_spirv_require(s, SpvCapabilityDotProduct, "SPV_KHR_integer_dot_product");
+    tw_spirv_require(s, SpvCapabilityDotProductInput4x8BitPacked, NULL);
+    return COMPUTE(by_signs[value->imm], TYPE(TW_I32), x[0], x[1],
+                   SpvPackedVectorFormatPackedVectorFormat4x8Bit);
+}
+
 static uint32_t compound(tw_spirv *s, const tw_value *value, uint32_t type, const uint32_t *x)
 {
     static const uint32_t roundings[] = {GLSLstd450RoundEven, GLSLstd450Trunc, GLSLstd450Floor,
@@ -169,9 +191,10 @@ static uint32_t compound(tw_spirv *s, const tw_value *value, uint32_t type, cons
         return COMPUTE(SpvOpCompositeExtract, type, x[0], imm);
     case TW_FROUND:
         return COMPUTE(SpvOpExtInst, type, s->glsl, roundings[imm], x[0]);
-    case TW_FSAT:
-        return COMPUTE(SpvOpExtInst, type, s->glsl, GLSLstd450NClamp, x[0], constant(s, value->type, 0),
-                       constant(s, value->type, value->type == TW_F32 ? 0x3F800000 : 0x3FF0000000000000));
+    case TW_HALF_FMA:
+        return half_fma(s, x);
+    case TW_DOT4:
+        return dot_product(s, value, x);
     case TW_TO_HALF:
         return to_half(s, x[0]);
     case TW_FROM_HALF:

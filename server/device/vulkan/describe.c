@@ -68,7 +68,9 @@ static void find_features(const tw_vk_facts *facts, tw_caps *caps)
         [TW_HAS_ATOMIC_ADD_F64] = f64 && facts->atomic_float.shaderBufferFloat64AtomicAdd,
         [TW_HAS_KEEP_SPECIALS] = properties->shaderSignedZeroInfNanPreserveFloat32 &&
                                  (!f64 || properties->shaderSignedZeroInfNanPreserveFloat64),
-        [TW_HAS_DENORM16] = each_width && features->shaderFloat16 && properties->shaderDenormPreserveFloat16,
+        [TW_HAS_DENORM16] = each_width && features->shaderFloat16 &&
+                            properties->shaderDenormPreserveFloat16 &&
+                            properties->shaderSignedZeroInfNanPreserveFloat16,
         [TW_HAS_DENORM32] =
             properties->denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE &&
             properties->shaderDenormPreserveFloat32,
@@ -77,6 +79,7 @@ static void find_features(const tw_vk_facts *facts, tw_caps *caps)
         [TW_HAS_MATRICES] = facts->has_products && features->shaderFloat16 && features->shaderInt8 &&
                             has_warps(facts) && tw_vk_can_require_warps(facts) &&
                             facts->subgroup_features.computeFullSubgroups,
+        [TW_HAS_DOT_PRODUCT] = facts->dot_product.shaderIntegerDotProduct,
         [TW_HAS_CLOCK] = facts->clock.shaderDeviceClock,
         [TW_HAS_ADDRESSES] = facts->addresses.bufferDeviceAddress,
         [TW_HAS_HOST_IMPORT] = facts->has[TW_VK_HOST_MEMORY] &&

@@ -21,6 +21,7 @@ typedef enum tw_vk_extension {
     TW_VK_SUBGROUP_SIZE,
     TW_VK_SHARED_LAYOUT,
     TW_VK_ATOMIC_FLOAT,
+    TW_VK_DOT_PRODUCT,
     TW_VK_CLOCK,
     TW_VK_RECONVERGENCE,
     TW_VK_MATRICES,
@@ -57,6 +58,7 @@ typedef struct tw_vk_facts {
     VkPhysicalDeviceSubgroupSizeControlFeatures subgroup_features;
     VkPhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR shared_layout;
     VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomic_float;
+    VkPhysicalDeviceShaderIntegerDotProductFeatures dot_product;
     VkPhysicalDeviceShaderClockFeaturesKHR clock;
     tw_vk_one_feature reconvergence;
     struct {
