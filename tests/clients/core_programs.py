@@ -17,13 +17,18 @@ def compiled(source, kind, **options):
     return Program(source, "c++", ProgramOptions(arch=f"sm_{Device().arch}", **options)).compile(kind)
 
 
-def check(code):
+def run(kernel, threads, *arrays):
     device = Device()
     device.set_current()
     stream = device.create_stream()
-    y = cupy.empty(50, np.int32)
-    launch(stream, LaunchConfig(grid=1, block=50), code.get_kernel("fill"), y.data.ptr)
+    device.sync()
+    launch(stream, LaunchConfig(grid=1, block=threads), kernel, *(array.data.ptr for array in arrays))
     stream.sync()
+
+
+def check(code):
+    y = cupy.empty(50, np.int32)
+    run(code.get_kernel("fill"), 50, y)
     assert y.get().tolist() == [i * i + 10 + i % 3 * 10 for i in range(50)]
 
 
@@ -38,3 +43,22 @@ def test_linked(kind):
     lto = {"link_time_optimization": True} if kind == "ltoir" else {}
     parts = [compiled(source, kind, relocatable_device_code=True, **lto) for source in (KERNEL, SQUARE)]
     check(Linker(*parts, options=LinkerOptions(arch=f"sm_{Device().arch}", **lto)).link("cubin"))
+
+
+def test_later_instructions_that_cub_uses():
+    source = """extern "C" __global__ void extremes(const unsigned *x, unsigned *y)
+    {
+        unsigned t = threadIdx.x, a = x[t], b = x[64 + t];
+        asm volatile("griddepcontrol.wait;");
+        asm("min.s16x2 %0, %1, %2;" : "=r"(y[t]) : "r"(a), "r"(b));
+        asm("max.s16x2 %0, %1, %2;" : "=r"(y[64 + t]) : "r"(a), "r"(b));
+        asm("min.u16x2 %0, %1, %2;" : "=r"(y[128 + t]) : "r"(a), "r"(b));
+        asm("max.u16x2 %0, %1, %2;" : "=r"(y[192 + t]) : "r"(a), "r"(b));
+        asm volatile("griddepcontrol.launch_dependents;");
+    }"""
+    code = Program(source, "c++", ProgramOptions(arch="sm_120")).compile("ptx")
+    x = np.random.default_rng(1).choice(np.array([-32768, -2, -1, 0, 1, 2, 32767], np.int16), (2, 128))
+    on_device, y = cupy.asarray(x), cupy.empty((4, 128), np.int16)
+    run(code.get_kernel("extremes"), 64, on_device, y)
+    expected = [extreme(x.view(kind), axis=0) for kind in (np.int16, np.uint16) for extreme in (np.min, np.max)]
+    assert y.get().tolist() == [row.view(np.int16).tolist() for row in expected]

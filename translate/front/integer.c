@@ -109,6 +109,16 @@ static void min_or_max(tw_front *f, tw_ir *ir)
     tw_write(f, 0, type, extreme(ir, type, f->variant, x, y));
 }
 
+// From capability 9.0. Compilers use these by themselves, so code for later targets has them unasked.
+static void min_or_max_of_pairs(tw_front *f, tw_ir *ir)
+{
+    const bool is_signed = tw_require(f, "u16x2 s16x2");
+    const tw_data type = {is_signed ? 's' : 'u', 32, false};
+    tw_value *x = tw_read(f, 1, TW_B32), *y = tw_read(f, 2, TW_B32);
+    tw_value *low = SHR(extreme(ir, type, f->variant, SHL(x, 16), SHL(y, 16)), 16);
+    tw_write(f, 0, TW_B32, OR(AND(extreme(ir, type, f->variant, x, y), 0xffff0000), low));
+}
+
 static void add_distance(tw_front *f, tw_ir *ir)
 {
     const tw_data type = f->types[0];
@@ -153,6 +163,8 @@ const tw_form tw_integer_forms[] = {
     {"abs", "s", negate, true},
     {"min", "us", min_or_max, false},
     {"max", "us", min_or_max, true},
+    {"min", "-", min_or_max_of_pairs, false},
+    {"max", "-", min_or_max_of_pairs, true},
     {"sad", "us", add_distance, 0},
     {"dp2a", "us", dot_product, 2},
     {"dp4a", "us", dot_product, 4},

@@ -320,5 +320,7 @@ const tw_form tw_memory_forms[] = {
     {"createpolicy", "b", hint, true},
     {"nanosleep", "u", hint, false},
     {"pmevent", "-", hint, false},
+    // From capability 9.0, in much of CUB. A launch never starts before those that it depends on have ended.
+    {"griddepcontrol", "-", hint, false},
     {0},
 };
