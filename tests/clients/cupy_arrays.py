@@ -23,6 +23,7 @@ def test_reductions():
     x = random.integers(-1000, 1000, (40, 70), np.int32)
     same(lambda xp, x: x.sum(axis=0), x)
     same(lambda xp, x: x.max(), x)
+    same(lambda xp, x: x.cumsum(), x)
 
 
 def test_indexing():
