@@ -1,6 +1,10 @@
 tw_nvcc(bench main.cu calls.cu bandwidth.cu compute.cu irregular.cu -O3 -arch=sm_80)
 tw_program_test(bench ${TW_CUDA_DIR}/bench --quick)
 
+# The runner does not preload ASan, and the tests above already put the same program through it.
+if(TELEWARP_SANITIZE)
+  return()
+endif()
 add_test(NAME bench.runner
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run --build ${PROJECT_BINARY_DIR} --binary ${TW_CUDA_DIR}/bench
                  --drivers vulkan,opencl --quick launch_and_wait triad)
