@@ -7,6 +7,7 @@
 
 enum {
     FIRST_TAG = 0x74770001,
+    HIDDEN = 0x8000, // added to a tag
     // Catches NULL, and small numbers such as those of the default streams.
     LOWEST_ADDRESS = 4096,
 };
@@ -52,7 +53,7 @@ static void retire(tw_handle *handle)
         return;
     if (handle->context)
         TAILQ_REMOVE(&handle->context->handles, handle, link);
-    TAILQ_INSERT_TAIL(&unused[tag - FIRST_TAG], handle, link);
+    TAILQ_INSERT_TAIL(&unused[(tag - FIRST_TAG) % HIDDEN], handle, link);
 }
 
 void tw_handle_free(void *object)
@@ -60,6 +61,11 @@ void tw_handle_free(void *object)
     pthread_mutex_lock(&lock);
     retire(object);
     pthread_mutex_unlock(&lock);
+}
+
+void tw_handle_hide(void *object)
+{
+    ((tw_handle *)object)->tag |= HIDDEN;
 }
 
 bool tw_handle_is(const void *object, tw_kind kind)

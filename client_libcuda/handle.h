@@ -44,6 +44,8 @@ typedef TAILQ_HEAD(tw_handle_list, tw_handle) tw_handle_list;
 // Zeroed. All objects of one kind have one size. NULL when memory or ids have run out.
 void *tw_handle_new(tw_kind kind, size_t size, CUcontext context);
 void tw_handle_free(void *object);
+// Makes the handle invalid, but keeps its id from reuse until it is freed.
+void tw_handle_hide(void *object);
 bool tw_handle_is(const void *object, tw_kind kind);
 // The same as a call's result, which also needs cuInit.
 CUresult tw_handle_check(const void *object, tw_kind kind);

@@ -6,7 +6,6 @@
 
 #include "client_libcuda/context.h"
 #include "client_libcuda/managed.h"
-#include "common/clock.h"
 #include "proto/socket.h"
 #include "translate/abi.h"
 
@@ -95,46 +94,55 @@ CUkernel tw_library_kernel(CUlibrary library, const char *name, tw_error *error)
     return out_of_memory(error);
 }
 
-static void free_function(CUfunction function)
-{
-    LIST_REMOVE(function, in_kernel);
-    LIST_REMOVE(function, in_module);
-    function->kernel = NULL;
-    tw_reply_free(function->reply);
-    tw_handle_free(function);
-}
-
 static void free_variable(void *item)
 {
     free(((variable *)item)->name);
     free(item);
 }
 
-// Does not wait for kernels: the worker does, and a program that is exiting need not.
-static CUresult unload(CUmodule module)
+// Frees the ids, which the worker now forgets. It waits for the kernels itself.
+static CUresult unload(CUcontext context, void *data, CUresult status)
 {
-    TW_ENTER(context, module->handle.context);
-    return tw_link_send(&context->link, &(Tw__Command)TW_COMMAND(UNLOAD, .unload = module->handle.id), NULL,
-                        0, NULL);
+    CUmodule module = *(CUmodule *)data;
+    if (!status)
+        (void)tw_link_send(&context->link, &(Tw__Command)TW_COMMAND(UNLOAD, .unload = module->handle.id),
+                           NULL, 0, NULL);
+    if (module->managed)
+        tw_give(context, TW_MANAGED, module->managed);
+    for (CUfunction function; (function = LIST_FIRST(&module->functions)); tw_handle_free(function))
+        LIST_REMOVE(function, in_module);
+    tw_handle_free(module);
+    return CUDA_SUCCESS;
+}
+
+// It never waits, since a program that is exiting need not. But held launches still need the code, and
+// running ones the managed variables. If the task cannot be queued, they stay until the context ends.
+static void unload_in_turn(CUmodule module)
+{
+    CUcontext owner = module->handle.context, context TW_ENTERED = NULL;
+    CUresult status = tw_enter(owner, &context);
+    tw_ticket ticket;
+    if (!status && (module->managed || tw_backlog_holds(owner, NULL)))
+        (void)tw_backlog_add(owner, NULL, &(tw_step){NULL, unload, &module, sizeof(CUmodule), 0}, &ticket);
+    else
+        (void)unload(owner, &module, status);
 }
 
 static void free_module(CUmodule module)
 {
-    // It fails only when the worker is gone or useless.
-    (void)unload(module);
-    while (!LIST_EMPTY(&module->functions))
-        free_function(LIST_FIRST(&module->functions));
-    tdestroy(module->known_variables, free_variable);
-    CUcontext context = module->handle.context;
-    tw_variables_remove(context, module->variables);
-    if (module->managed) {
-        // Kernels that are still running must not write to the memory's next owner.
-        if (!tw_link_wait_until(&context->link, context->link.sent, tw_now() + TW_SECOND))
-            tw_give(context, TW_MANAGED, module->managed);
+    for (CUfunction function = LIST_FIRST(&module->functions); function;
+         function = LIST_NEXT(function, in_module)) {
+        LIST_REMOVE(function, in_kernel);
+        function->kernel = NULL;
+        tw_reply_free(function->reply);
+        tw_handle_hide(function);
     }
+    tdestroy(module->known_variables, free_variable);
+    tw_variables_remove(module->handle.context, module->variables);
     LIST_REMOVE(module, in_library);
     LIST_REMOVE(module, in_context);
-    tw_handle_free(module);
+    tw_handle_hide(module);
+    unload_in_turn(module);
 }
 
 void tw_library_free(CUlibrary library)

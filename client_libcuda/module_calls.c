@@ -111,20 +111,11 @@ TW_CALL(cuModuleGetLoadingMode, CUmoduleLoadingMode *mode)
     return CUDA_SUCCESS;
 }
 
-// Launches that wait behind a host function have not reached the device, and still need their code.
-static CUresult pass_host_functions(CUcontext wanted)
-{
-    TW_ENTER(context, wanted);
-    return tw_pass_backlog(context, NULL);
-}
-
 static CUresult unload(CUlibrary library)
 {
     if (tw_in_callback())
         return CUDA_ERROR_NOT_PERMITTED;
     pthread_mutex_lock(&tw_code_lock);
-    for (CUmodule module = LIST_FIRST(&library->modules); module; module = LIST_NEXT(module, in_library))
-        (void)pass_host_functions(module->handle.context);
     tw_library_free(library);
     pthread_mutex_unlock(&tw_code_lock);
     return CUDA_SUCCESS;

@@ -10,9 +10,15 @@
 #include "client_libcuda/context.h"
 #include "proto/socket.h"
 
+enum {
+    // A forked child gets its own copy of smaller ranges at once. For larger ones it is worth one of the
+    // program's descriptors to let it copy on write.
+    LARGE_BYTES = 16 << 20
+};
+
 typedef struct registration {
     tw_range range;
-    int pages; // the memfd, or -1 when they are still private
+    int pages; // the memfd of a large range that is shared, or -1
     LIST_ENTRY(registration) link;
 } registration;
 
@@ -73,7 +79,7 @@ static void unshare_pages(registration *entry)
 {
     void *host = (void *)entry->range.start;
     size_t size = entry->range.size;
-    if (entry->pages < 0)
+    if (!entry->range.alias)
         return;
     // If this fails the program keeps the shared pages, which hold the same.
     void *own = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -107,12 +113,13 @@ static void share_pages(registration *entry)
     tw_error error;
     if (pages >= 0 && (range->alias = tw_share_pages(range->context, pages, range->size))) {
         memcpy((void *)range->alias, (void *)range->start, range->size);
-        if (tw_memory_map(pages, range->size, (void *)range->start, &error)) {
+        if (!tw_memory_map(pages, range->size, (void *)range->start, &error)) {
+            tw_give(range->context, TW_ALIAS_PAGES, range->alias);
+            range->alias = 0;
+        } else if (range->size >= LARGE_BYTES) {
             entry->pages = pages;
             return;
         }
-        tw_give(range->context, TW_ALIAS_PAGES, range->alias);
-        range->alias = 0;
     }
     tw_close_all(&pages, 1);
 }
@@ -189,9 +196,12 @@ void tw_registrations_drop(CUcontext context)
 void tw_registrations_abandon(void)
 {
     for (registration *entry = LIST_FIRST(&all); entry; entry = LIST_NEXT(entry, link)) {
-        if (entry->pages >= 0)
+        if (entry->pages < 0)
+            unshare_pages(entry);
+        else
             (void)mmap((void *)entry->range.start, entry->range.size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_FIXED, entry->pages, 0);
         tw_close_all(&entry->pages, 1);
+        entry->range.alias = 0;
     }
 }

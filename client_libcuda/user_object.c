@@ -29,7 +29,7 @@ static void *run_destructor(void *argument)
 static void release(CUuserObject object, int64_t references)
 {
     pthread_t thread;
-    if (!references || (object->references -= references))
+    if (!references || atomic_fetch_sub(&object->references, references) != references)
         return;
     if (tw_thread_start(&thread, run_destructor, object))
         pthread_detach(thread);

@@ -26,6 +26,8 @@ CUdeviceptr new_words(size_t count, unsigned value);
 unsigned read_word(CUdeviceptr pointer);
 int attribute(CUdevice_attribute which);
 CUstream new_stream(unsigned flags);
+// A host function.
+void double_word(void *word);
 // Queues a host function that waits until the gate is posted.
 void hold(CUstream stream, sem_t *gate);
 // Runs `step` on one word.

@@ -125,7 +125,8 @@ static void forbidden_calls_spoil_a_capture(void **state)
     FAILS(cuCtxSynchronize(), STREAM_CAPTURE_UNSUPPORTED);
     check_spoiled(stream);
 
-    OK(launch_step(step, NULL, word, 1) | cuEventRecord(event, NULL));
+    OK(launch_step(step, NULL, word, 1));
+    OK(cuEventRecord(event, NULL));
     OK(cuCtxSynchronize());
     stream = begin(CU_STREAM_NON_BLOCKING, CU_STREAM_CAPTURE_MODE_RELAXED);
     FAILS(cuStreamWaitEvent(stream, event, 0), STREAM_CAPTURE_ISOLATION);

@@ -65,7 +65,8 @@ static void every_kind_of_node_runs_in_order(void **state)
     CUevent event;
     CUgraphNode node;
     // CUDA may read pageable memory before the host function has run.
-    OK(cuMemHostRegister(&host, sizeof host, 0) | cuEventCreate(&event, 0));
+    OK(cuMemHostRegister(&host, sizeof host, 0));
+    OK(cuEventCreate(&event, 0));
     add_step(child, add_step(child, NULL, word, 1), word, 2);
     OK(cuGraphAddMemsetNode(&node, graph, NULL, 0, &(CUDA_MEMSET_NODE_PARAMS){word, 4, 5, 4, 1, 1}, context));
     OK(cuGraphAddChildGraphNode(&node, graph, (CUgraphNode[]){node}, 1, child));
@@ -84,7 +85,8 @@ static void every_kind_of_node_runs_in_order(void **state)
         EQUAL(host, 150);
         EQUAL(read_word(word + 4), 453);
     }
-    OK(cuGraphExecDestroy(executable) | cuMemHostUnregister(&host));
+    OK(cuGraphExecDestroy(executable));
+    OK(cuMemHostUnregister(&host));
 }
 
 // Each node copies one earlier node's word and steps it, so that a wrong order gives a wrong word.
@@ -135,7 +137,8 @@ static void a_graph_tells_its_shape(void **state)
     CUDA_KERNEL_NODE_PARAMS kernel = {0};
     OK(cuGraphClone(&clone, graph));
     OK(cuGraphNodeFindInClone(&twin, second, clone));
-    OK(cuGraphKernelNodeSetParams(second, STEP(word, 9)) | cuGraphKernelNodeGetParams(twin, &kernel));
+    OK(cuGraphKernelNodeSetParams(second, STEP(word, 9)));
+    OK(cuGraphKernelNodeGetParams(twin, &kernel));
     EQUAL(kernel.func == step && *(unsigned *)kernel.kernelParams[0] == 2, true);
     FAILS(cuGraphAddEmptyNode(from, graph, &twin, 1), INVALID_VALUE);
     kernel.blockDimX = 2000;

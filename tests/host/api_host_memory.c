@@ -27,7 +27,9 @@ static void managed_memory_is_shared_with_kernels(void **state)
     int ends[2];
     EQUAL(pipe(ends) || write(ends[1], &(unsigned){5}, 4) != 4 || read(ends[0], words, 4) != 4, false);
     EQUAL(close(ends[0]) | close(ends[1]), 0);
-    OK(launch_step(step, NULL, pointer, 1) | cuMemsetD32(pointer + 4, 9, 1) | cuCtxSynchronize());
+    OK(launch_step(step, NULL, pointer, 1));
+    OK(cuMemsetD32(pointer + 4, 9, 1));
+    OK(cuCtxSynchronize());
     EQUAL(words[0], 16);
     EQUAL(words[1], 9);
     EQUAL(read_word(pointer), 16);
@@ -61,7 +63,8 @@ static void advice_is_remembered(void **state)
     OK(cuMemAdvise(pointer, half, CU_MEM_ADVISE_SET_READ_MOSTLY, device));
     OK(cuMemAdvise(pointer, 2 * half, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, host));
     OK(cuMemAdvise(pointer, half, CU_MEM_ADVISE_SET_ACCESSED_BY, device));
-    OK(cuMemPrefetchAsync(pointer, half, device, 0, NULL) | cuCtxSynchronize());
+    OK(cuMemPrefetchAsync(pointer, half, device, 0, NULL));
+    OK(cuCtxSynchronize());
     EQUAL(range_attribute(CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY, pointer, half), 1);
     EQUAL(range_attribute(CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY, pointer, 2 * half), 0);
     EQUAL(range_attribute(CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION, pointer, 2 * half), CU_DEVICE_CPU);
@@ -85,7 +88,8 @@ static void managed_variables_are_shared_with_kernels(void **state)
     EQUAL(size, 4);
     EQUAL(++*(unsigned *)pointer, 41);
     OK(cuLibraryGetKernel(&add, library, "add"));
-    OK(cuLaunchKernel((CUfunction)add, 3, 1, 1, 64, 1, 1, 0, NULL, NULL, NULL) | cuCtxSynchronize());
+    OK(cuLaunchKernel((CUfunction)add, 3, 1, 1, 64, 1, 1, 0, NULL, NULL, NULL));
+    OK(cuCtxSynchronize());
     EQUAL(*(unsigned *)pointer, 41 + 2 * 3 * 64);
     FAILS(cuLibraryGetManaged(&pointer, &size, library, "absent"), NOT_FOUND);
     OK(cuLibraryUnload(library));
@@ -99,7 +103,8 @@ static void copy_in_order(unsigned *words)
     sem_t gate;
     OK(launch_step(step, stream, word, 0));
     hold(stream, &gate);
-    OK(cuMemcpyHtoDAsync(word, words, 4, stream) | launch_step(step, stream, word, 1));
+    OK(cuMemcpyHtoDAsync(word, words, 4, stream));
+    OK(launch_step(step, stream, word, 1));
     OK(cuMemcpyDtoHAsync(words + 1, word, 4, stream));
     words[0] = 7;
     sem_post(&gate);
@@ -107,10 +112,8 @@ static void copy_in_order(unsigned *words)
     EQUAL(words[1], 22);
 }
 
-static void registered_pages_keep_their_contents(void **state)
+static void register_pages(size_t size)
 {
-    (void)state;
-    const size_t size = 4 * (size_t)getpagesize();
     unsigned *words = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), type = 0;
     words[2] = 5;
     FAILS(cuMemHostUnregister(words), HOST_MEMORY_NOT_REGISTERED);
@@ -122,7 +125,8 @@ static void registered_pages_keep_their_contents(void **state)
     CUdeviceptr pointer = 0;
     if (attribute(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY)) {
         OK(cuMemHostGetDevicePointer(&pointer, words + 2, 0));
-        OK(launch_step(step, NULL, pointer, 1) | cuCtxSynchronize());
+        OK(launch_step(step, NULL, pointer, 1));
+        OK(cuCtxSynchronize());
     }
     pid_t child = fork();
     if (!child)
@@ -134,6 +138,13 @@ static void registered_pages_keep_their_contents(void **state)
     EQUAL(words[1], 22);
     EQUAL(words[2], pointer ? 16 : 5);
     munmap(words, size);
+}
+
+static void registered_pages_keep_their_contents(void **state)
+{
+    (void)state;
+    register_pages((size_t)getpagesize());
+    register_pages(16 << 20);
 }
 
 static void a_part_of_a_page_can_be_registered(void **state)
@@ -167,7 +178,8 @@ static void batches_copy_everything(void **state)
         .dst = {CU_MEMCPY_OPERAND_TYPE_POINTER, {.ptr = {.ptr = result + 16, .rowLength = 8}}},
         .extent = {4, 2, 1},
         .srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
-    OK(cuMemcpy3DBatchAsync(1, &box, 0, stream) | cuStreamSynchronize(stream));
+    OK(cuMemcpy3DBatchAsync(1, &box, 0, stream));
+    OK(cuStreamSynchronize(stream));
     OK(cuMemcpyDtoH(seen, result, sizeof seen));
     EQUAL(memcmp(seen, (unsigned[]){1, 1, 2, 3, 2, 0, 2, 0}, sizeof seen), 0);
 }

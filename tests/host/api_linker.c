@@ -25,11 +25,14 @@ static void linked_units_call_each_other(void **state)
     CUlinkState linker;
     void *image = NULL;
     size_t size = 0;
-    OK(cuLinkCreate(0, NULL, NULL, &linker) | add_text(linker, caller));
+    OK(cuLinkCreate(0, NULL, NULL, &linker));
+    OK(add_text(linker, caller));
     OK(add_text(linker, callee));
     FAILS(cuLinkAddFile(linker, CU_JIT_INPUT_PTX, "/no/such/file", 0, NULL, NULL), FILE_NOT_FOUND);
-    OK(cuLinkDestroy(linker) | cuLinkCreate(0, NULL, NULL, &linker));
-    OK(add_text(linker, caller) | add_text(linker, callee));
+    OK(cuLinkDestroy(linker));
+    OK(cuLinkCreate(0, NULL, NULL, &linker));
+    OK(add_text(linker, caller));
+    OK(add_text(linker, callee));
     assert_int_equal(cuLinkComplete(linker, &image, &size), CUDA_SUCCESS);
     // JIT clients keep the bytes, and load them later.
     void *kept = memcpy(malloc(size), image, size);

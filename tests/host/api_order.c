@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "tests/conformance/random.h"
 #include "tests/host/api.h"
 
 static void a_held_stream_leaves_the_others_running(void **state)
@@ -17,10 +18,12 @@ static void a_held_stream_leaves_the_others_running(void **state)
     sent = 0;
     OK(launch_step(step, held, word, 1));
     OK(launch_step(step, other, word + 4, 2));
-    OK(cuMemcpyDtoHAsync(&seen, word + 4, 4, other) | cuStreamSynchronize(other));
+    OK(cuMemcpyDtoHAsync(&seen, word + 4, 4, other));
+    OK(cuStreamSynchronize(other));
     EQUAL(seen, 5);
     // The legacy stream comes after both, and the other stream's next work after that.
-    OK(cuMemcpyDtoDAsync(word + 4, word, 4, NULL) | launch_step(step, other, word + 4, 7));
+    OK(cuMemcpyDtoDAsync(word + 4, word, 4, NULL));
+    OK(launch_step(step, other, word + 4, 7));
     FAILS(cuStreamQuery(other), NOT_READY);
     OK(cuStreamDestroy(held));
     sem_post(&gate);
@@ -41,7 +44,8 @@ static void a_host_function_can_wait_for_another(void **state)
         skip();
     sem_t gate;
     hold(new_stream(CU_STREAM_NON_BLOCKING), &gate);
-    OK(cuLaunchHostFunc(new_stream(CU_STREAM_NON_BLOCKING), open_gate, &gate) | cuCtxSynchronize());
+    OK(cuLaunchHostFunc(new_stream(CU_STREAM_NON_BLOCKING), open_gate, &gate));
+    OK(cuCtxSynchronize());
 }
 
 static void count_slowly(void *counter)
@@ -79,7 +83,8 @@ static void a_stream_waits_for_a_value(void **state)
         OK(cuStreamWriteValue32(waiter, word + 4, 99, 0));
         nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL);
         FAILS(cuStreamQuery(waiter), NOT_READY);
-        OK(cuStreamWriteValue32(writer, word, cases[i].met, 0) | cuStreamSynchronize(waiter));
+        OK(cuStreamWriteValue32(writer, word, cases[i].met, 0));
+        OK(cuStreamSynchronize(waiter));
         EQUAL(read_word(word + 4), 99);
     }
     CUdeviceptr word = new_words(4, 0);
@@ -87,7 +92,8 @@ static void a_stream_waits_for_a_value(void **state)
         {.waitValue = {CU_STREAM_MEM_OP_WAIT_VALUE_64, word, {.value64 = 1ULL << 40}, 0, 0}},
         {.writeValue = {CU_STREAM_MEM_OP_WRITE_VALUE_64, word + 8, {.value64 = 5ULL << 32}, 0, 0}},
     };
-    OK(cuStreamBatchMemOp(waiter, 2, batch, 0) | cuStreamWriteValue64(writer, word, 3ULL << 40, 0));
+    OK(cuStreamBatchMemOp(waiter, 2, batch, 0));
+    OK(cuStreamWriteValue64(writer, word, 3ULL << 40, 0));
     OK(cuStreamSynchronize(waiter));
     EQUAL(read_word(word + 12), 5);
     FAILS(cuStreamWriteValue32(writer, word + 1, 0, 0), INVALID_VALUE);
@@ -101,7 +107,8 @@ static void a_stream_waits_for_the_host(void **state)
     CUdeviceptr word = new_words(1, 1);
     OK(cuMemHostAlloc((void **)&flag, 4, CU_MEMHOSTALLOC_DEVICEMAP));
     *flag = 0;
-    OK(cuStreamWaitValue32(stream, (CUdeviceptr)flag, 1, 0) | launch_step(step, stream, word, 1));
+    OK(cuStreamWaitValue32(stream, (CUdeviceptr)flag, 1, 0));
+    OK(launch_step(step, stream, word, 1));
     EQUAL(read_word(word), 1);
     *flag = 1;
     OK(cuStreamSynchronize(stream));
@@ -119,7 +126,8 @@ static void an_event_is_done_before_later_work(void **state)
     CUevent event;
     CUdeviceptr word = new_words(1, 1);
     OK(cuMemHostAlloc((void **)&flag, 4, CU_MEMHOSTALLOC_DEVICEMAP));
-    OK(cuModuleGetFunction(&spin, module, "spin") | cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    OK(cuModuleGetFunction(&spin, module, "spin"));
+    OK(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
     // The first round compiles both kernels.
     for (unsigned round = 0; round < 2; round++) {
         sem_t gate;
@@ -127,14 +135,16 @@ static void an_event_is_done_before_later_work(void **state)
         hold(NULL, &gate);
         if (!round)
             sem_post(&gate);
-        OK(launch_step(step, NULL, word, 0) | cuEventRecord(event, NULL));
+        OK(launch_step(step, NULL, word, 0));
+        OK(cuEventRecord(event, NULL));
         OK(cuLaunchKernel(spin, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&flag}, NULL));
         sem_post(&gate);
         CUresult result = CUDA_ERROR_NOT_READY;
         for (time_t end = time(NULL) + 10; result == CUDA_ERROR_NOT_READY && time(NULL) < end;)
             result = cuEventQuery(event);
         *flag = 1;
-        OK(result | cuCtxSynchronize());
+        OK(result);
+        OK(cuCtxSynchronize());
     }
 }
 
@@ -145,14 +155,19 @@ static void contexts_wait_for_each_other_without_the_caller(void **state)
     CUdeviceptr source = new_words(1, 1);
     CUevent event;
     CUcontext other;
-    OK(cuEventCreate(&event, 0) | launch_step(step, first, source, 0) | cuCtxCreate(&other, NULL, 0, 0));
+    OK(cuEventCreate(&event, 0));
+    OK(launch_step(step, first, source, 0));
+    OK(cuCtxCreate(&other, NULL, 0, 0));
     CUstream second = new_stream(CU_STREAM_NON_BLOCKING);
     CUdeviceptr copy = new_words(1, 0);
     sem_t gate;
     OK(cuCtxPushCurrent(context));
     hold(first, &gate);
-    OK(launch_step(step, first, source, 2) | cuEventRecord(event, first) | cuCtxPopCurrent(NULL));
-    OK(cuStreamWaitEvent(second, event, 0) | cuMemcpyPeerAsync(copy, other, source, context, 4, second));
+    OK(launch_step(step, first, source, 2));
+    OK(cuEventRecord(event, first));
+    OK(cuCtxPopCurrent(NULL));
+    OK(cuStreamWaitEvent(second, event, 0));
+    OK(cuMemcpyPeerAsync(copy, other, source, context, 4, second));
     FAILS(cuStreamQuery(second), NOT_READY);
     sem_post(&gate);
     OK(cuStreamSynchronize(second));
@@ -172,7 +187,9 @@ static void contexts_wait_for_each_other_without_the_caller(void **state)
                                .WidthInBytes = 1,
                                .Height = 1,
                                .Depth = 1};
-    OK(cuMemcpy3DPeer(&back) | cuCtxSynchronize() | cuCtxDestroy(other));
+    OK(cuMemcpy3DPeer(&back));
+    OK(cuCtxSynchronize());
+    OK(cuCtxDestroy(other));
     EQUAL(read_word(source), 11 << 8 | 11);
 }
 
@@ -185,11 +202,73 @@ static void the_latest_recording_gives_the_time(void **state)
     sem_t gate;
     OK(cuEventCreate(&start, 0) | cuEventCreate(&end, 0));
     hold(held, &gate);
-    OK(cuEventRecord(end, held) | cuEventRecord(start, other) | cuEventRecord(end, other));
-    OK(cuEventSynchronize(end) | cuEventElapsedTime(&before, start, end));
+    OK(cuEventRecord(end, held));
+    OK(cuEventRecord(start, other));
+    OK(cuEventRecord(end, other));
+    OK(cuEventSynchronize(end));
+    OK(cuEventElapsedTime(&before, start, end));
     sem_post(&gate);
-    OK(cuCtxSynchronize() | cuEventElapsedTime(&after, start, end));
+    OK(cuCtxSynchronize());
+    OK(cuEventElapsedTime(&after, start, end));
     EQUAL(before == after, true);
+}
+
+// CUDA's unloading waits for the device.
+static void held_launches_outlive_their_module(void **state)
+{
+    (void)state;
+    if (!on_telewarp())
+        skip();
+    CUdeviceptr word = new_words(1, 1);
+    CUfunction old = step;
+    sem_t gate;
+    hold(NULL, &gate);
+    OK(launch_step(step, NULL, word, 1));
+    OK(cuModuleUnload(module));
+    OK(cuModuleLoadData(&module, ptx));
+    OK(cuModuleGetFunction(&step, module, "step"));
+    FAILS(launch_step(old, NULL, word, 1), INVALID_HANDLE);
+    OK(launch_step(step, NULL, word, 2));
+    sem_post(&gate);
+    EQUAL(read_word(word), 14);
+}
+
+// One word passes through streams of every kind, each step ordered after the last by the least that CUDA
+// needs.
+static void a_random_relay_keeps_its_order(void **state)
+{
+    (void)state;
+    CUstream streams[] = {CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, new_stream(CU_STREAM_DEFAULT),
+                          new_stream(CU_STREAM_NON_BLOCKING), new_stream(CU_STREAM_NON_BLOCKING)};
+    const uint32_t first_non_blocking = 3;
+    CUdeviceptr word = new_words(1, 1);
+    CUevent events[2];
+    unsigned *pinned, expected = 1;
+    uint64_t seed = 7;
+    OK(cuEventCreate(&events[0], 0) | cuEventCreate(&events[1], CU_EVENT_DISABLE_TIMING));
+    OK(cuMemAllocHost((void **)&pinned, 4));
+    for (uint32_t i = 0, last = 0; i < 1500; i++) {
+        uint32_t next = random_below(&seed, 5), choice = random_below(&seed, 8);
+        bool is_implied = next == last || (!(next && last) && next + last < first_non_blocking);
+        if (!is_implied) {
+            OK(cuEventRecord(events[i % 2], streams[last]));
+            OK(cuStreamWaitEvent(streams[next], events[i % 2], 0));
+        }
+        if (choice < 2) {
+            OK(cuMemcpyDtoHAsync(pinned, word, 4, streams[next]));
+            OK(cuLaunchHostFunc(streams[next], double_word, pinned));
+            OK(cuMemcpyHtoDAsync(word, pinned, 4, streams[next]));
+            expected *= 2;
+        }
+        OK(launch_step(step, streams[next], word, i));
+        expected = 3 * expected + i;
+        if (i % 50 == 49) {
+            OK(cuMemcpyDtoHAsync(pinned, word, 4, streams[next]));
+            OK(cuStreamSynchronize(streams[next]));
+            EQUAL(*pinned, expected);
+        }
+        last = next;
+    }
 }
 
 int test_order(void)
@@ -203,6 +282,8 @@ int test_order(void)
         API_TEST(an_event_is_done_before_later_work),
         API_TEST(contexts_wait_for_each_other_without_the_caller),
         API_TEST(the_latest_recording_gives_the_time),
+        API_TEST(held_launches_outlive_their_module),
+        API_TEST(a_random_relay_keeps_its_order),
     };
     return cmocka_run_group_tests(order, NULL, NULL);
 }

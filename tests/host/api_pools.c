@@ -22,11 +22,15 @@ static void freed_memory_is_reused_only_in_order(void **state)
     CUstream held = new_stream(CU_STREAM_NON_BLOCKING), other = new_stream(CU_STREAM_NON_BLOCKING);
     CUdeviceptr result = new_words(1, 0), first, second, third;
     sem_t gate;
-    OK(cuMemAllocAsync(&first, 4096, held) | cuMemsetD32Async(first, 1, 1, held));
+    OK(cuMemAllocAsync(&first, 4096, held));
+    OK(cuMemsetD32Async(first, 1, 1, held));
     hold(held, &gate);
-    OK(cuMemcpyDtoDAsync(result, first, 4, held) | cuMemFreeAsync(first, held));
-    OK(cuMemAllocAsync(&second, 4096, other) | cuMemsetD32Async(second, 2, 1, other));
-    OK(cuMemAllocAsync(&third, 4096, held) | cuMemsetD32Async(third, 3, 1, held));
+    OK(cuMemcpyDtoDAsync(result, first, 4, held));
+    OK(cuMemFreeAsync(first, held));
+    OK(cuMemAllocAsync(&second, 4096, other));
+    OK(cuMemsetD32Async(second, 2, 1, other));
+    OK(cuMemAllocAsync(&third, 4096, held));
+    OK(cuMemsetD32Async(third, 3, 1, held));
     EQUAL(second != first, true);
     if (on_telewarp())
         EQUAL(third, first);
@@ -34,8 +38,11 @@ static void freed_memory_is_reused_only_in_order(void **state)
     OK(cuCtxSynchronize());
     EQUAL(read_word(result), 1);
     EQUAL(read_word(third), 3);
-    OK(cuMemFree(second) | cuMemFreeAsync(third, NULL) | cuMemFreeAsync(result, NULL));
-    OK(cuMemAllocAsync(&first, 0, NULL) | cuMemFreeAsync(0, NULL));
+    OK(cuMemFree(second));
+    OK(cuMemFreeAsync(third, NULL));
+    OK(cuMemFreeAsync(result, NULL));
+    OK(cuMemAllocAsync(&first, 0, NULL));
+    OK(cuMemFreeAsync(0, NULL));
     EQUAL(first, 0);
 }
 
@@ -44,13 +51,16 @@ static void a_pool_counts_its_memory(void **state)
     (void)state;
     CUmemoryPool pool = new_pool(0), usual, found;
     CUdeviceptr pointer;
-    OK(cuDeviceGetDefaultMemPool(&usual, 0) | cuDeviceSetMemPool(0, pool));
+    OK(cuDeviceGetDefaultMemPool(&usual, 0));
+    OK(cuDeviceSetMemPool(0, pool));
     OK(cuMemAllocAsync(&pointer, 1 << 20, NULL));
     OK(cuPointerGetAttribute(&found, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, pointer));
     EQUAL(found, pool);
     EQUAL(figure(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT), 1 << 20);
     EQUAL(figure(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) >= 1 << 20, true);
-    OK(cuMemFreeAsync(pointer, NULL) | cuCtxSynchronize() | cuMemPoolTrimTo(pool, 0));
+    OK(cuMemFreeAsync(pointer, NULL));
+    OK(cuCtxSynchronize());
+    OK(cuMemPoolTrimTo(pool, 0));
     EQUAL(figure(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT), 0);
     EQUAL(figure(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT), 0);
     EQUAL(figure(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH), 1 << 20);
@@ -60,7 +70,9 @@ static void a_pool_counts_its_memory(void **state)
     EQUAL(figure(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH), 0);
     EQUAL(figure(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD), 77);
 
-    OK(cuMemAllocAsync(&pointer, 4, NULL) | cuMemPoolDestroy(pool) | cuDeviceGetMemPool(&found, 0));
+    OK(cuMemAllocAsync(&pointer, 4, NULL));
+    OK(cuMemPoolDestroy(pool));
+    OK(cuDeviceGetMemPool(&found, 0));
     EQUAL(found, usual);
     OK(cuMemsetD32Async(pointer, 6, 1, NULL));
     EQUAL(read_word(pointer), 6);
@@ -76,9 +88,11 @@ static void a_pool_keeps_to_its_limit(void **state)
     FAILS(cuMemAllocFromPoolAsync(&pointer, 256 << 20, pool, NULL), OUT_OF_MEMORY);
     for (size_t megabytes = 1; megabytes <= 48; megabytes += 7) {
         OK(cuMemAllocFromPoolAsync(&pointer, megabytes << 20, pool, NULL));
-        OK(cuMemsetD8Async(pointer, 0, 4096, NULL) | cuMemFreeAsync(pointer, NULL));
+        OK(cuMemsetD8Async(pointer, 0, 4096, NULL));
+        OK(cuMemFreeAsync(pointer, NULL));
     }
-    OK(cuCtxSynchronize() | cuMemPoolDestroy(pool));
+    OK(cuCtxSynchronize());
+    OK(cuMemPoolDestroy(pool));
 }
 
 int test_pools(void)

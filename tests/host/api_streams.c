@@ -49,7 +49,7 @@ static void a_host_function_holds_its_stream(void **state)
     EQUAL(read_word(word), after_steps(1, 3));
 }
 
-static void double_word(void *word)
+void double_word(void *word)
 {
     *(unsigned *)word *= 2;
 }
