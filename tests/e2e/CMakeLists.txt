@@ -33,8 +33,10 @@ foreach(topic
     device_heap stack_limit thrust cub)
   e2e_program(${topic} ${topic}.cu ${PTX})
 endforeach()
-# Kernels that break a rule on purpose, so they never run on CUDA itself.
+# Kernels that break a rule on purpose, or that have the shape of those that hang on CUDA itself
+# (docs/conformance.md), so they never run there.
 if(NOT ON_CUDA)
+  e2e_program(late_lanes late_lanes.cu ${PTX})
   tw_nvcc(faults faults.cu ${PTX})
   foreach(fault surface free stack)
     e2e_test(faults_${fault} ${TW_CUDA_DIR}/faults ${fault})

@@ -43,7 +43,7 @@ static void rounds_only_where_needed(void **state)
         {KERNEL(THREAD_IN("%r1") "setp.eq.u32 %p1, %r1, 0; @%p1 ret; bar.sync 0;"), "shared 16,", NULL},
         {KERNEL(THREAD_IN("%r1") "setp.lt.u32 %p1, %r1, 32; @!%p1 ret;" SHUFFLE), "shuffle", "barrier"},
         // A lock must let its holder's lane run. Before the barrier, the subgroup still serves.
-        {KERNEL(THREAD_IN("%r1") SPIN SHUFFLE), "barrier", "shuffle"},
+        {KERNEL(THREAD_IN("%r1") SPIN SHUFFLE), "barrier", NULL},
         {KERNEL(THREAD_IN("%r1") SHUFFLE "bar.sync 0;" SPIN), "shuffle", "shared 0,"},
         // A lock-free update waits for nobody, and a warp that polls together starves no lane.
         {KERNEL("ld.param.u64 %d1, [p]; ld.global.u32 %r1, [%d1]; again: add.u32 %r2, %r1, 1;"
@@ -55,8 +55,15 @@ static void rounds_only_where_needed(void **state)
          "relaxed", "barrier"},
         // Lanes that meet from two arms need more than a subgroup. Whole warps in each arm do not.
         {KERNEL(THREAD_IN("%r1") "setp.lt.u32 %p1, %r1, 5; @%p1 bra other;" SHUFFLE "ret; other:" SHUFFLE),
-         "barrier", "shuffle"},
+         "barrier", NULL},
         {KERNEL(THREAD_IN("%r1") "setp.lt.u32 %p1, %r1, 64; @%p1 bra other;" SHUFFLE "ret; other:" SHUFFLE),
+         "shuffle", "barrier"},
+        // So do lanes that come to one instruction in different turns, unlike those that only leave the loop.
+        {KERNEL(THREAD_IN("%r1") "mov.u32 %r4, 0; turn: setp.ne.u32 %p1, %r1, %r4; @%p1 bra on;" SHUFFLE
+                                 "on: add.u32 %r4, %r4, 1; setp.lt.u32 %p2, %r4, 128; @%p2 bra turn;"),
+         "barrier", NULL},
+        {KERNEL(THREAD_IN("%r1") "turn:" SHUFFLE
+                                 "add.u32 %r1, %r1, 128; setp.lt.u32 %p2, %r1, 1000; @%p2 bra turn;"),
          "shuffle", "barrier"},
         {KERNEL(".shared .u32 s; st.volatile.shared.u32 [s], 1;"), "warp_sync", NULL},
     };

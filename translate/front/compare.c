@@ -75,7 +75,7 @@ static void compare(tw_front *f, tw_data type, tw_value *outcomes[2])
 static void set_predicate(tw_front *f, tw_ir *ir)
 {
     (void)ir;
-    tw_value *outcomes[2];
+    tw_value *outcomes[2] = {0};
     compare(f, f->types[0], outcomes);
     tw_write_with_predicate(f, TW_PRED, outcomes[0], outcomes[1]);
 }
@@ -87,7 +87,7 @@ static void set_value(tw_front *f, tw_ir *ir)
                            : type.kind == 'h' ? 0x3C00
                            : type.kind == 'B' ? 0x3F80
                                               : UINT32_MAX;
-    tw_value *outcomes[2];
+    tw_value *outcomes[2] = {0};
     compare(f, source, outcomes);
     tw_take(f, "ftz");
     tw_value *result = SELECT(outcomes[0], I32(source.is_pair ? truth & 0xFFFF : truth), I32(0));

@@ -91,7 +91,7 @@ static tw_values call_pointer(tw_front *f, tw_value *pointer, const tw_function 
             continue;
         tw_block *other = tw_if(ir, EQ(pointer, candidate->body->function->symbol->offset));
         const tw_values results = tw_call_routine(f, candidate, arguments);
-        tw_each (r, results)
+        tw_each (r, outputs)
             SET(outputs.at[r], results.at[r]);
         tw_jump(ir, end);
         ir->here = other;

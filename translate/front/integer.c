@@ -85,7 +85,7 @@ static void divide(tw_front *f, tw_ir *ir)
         tw_value *size = tw_negate_if(ir, SLT(x, 0), x);
         result = tw_negate_if(ir, SLT(x, 0), UREM(size, tw_negate_if(ir, SLT(y, 0), y)));
     } else {
-        tw_value *overflows = AND(EQ(y, -1), EQ(x, (uint64_t)1 << (tw_bits(x->type) - 1)));
+        tw_value *overflows = AND(EQ(y, -1), EQ(x, tw_sign_bit(x->type)));
         result = tw_binary(ir, TW_SDIV, x, SELECT(overflows, one, y));
     }
     tw_write(f, 0, type, SELECT(is_zero, CONSTANT(x->type, -1), result));

@@ -36,7 +36,8 @@ static void walk(tw_ir *ir, tw_block *root, bool backward, tw_blocks *order)
         if (!edges_taken[next->id])
             tw_push(ir->arena, stack, next);
     }
-    for (uint32_t i = 0, j = order->count - 1; i < j; i++, j--) {
+    for (uint32_t i = 0; i < order->count / 2; i++) {
+        const uint32_t j = order->count - 1 - i;
         tw_block *swapped = order->at[i];
         order->at[i] = order->at[j];
         order->at[j] = swapped;

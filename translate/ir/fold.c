@@ -63,7 +63,7 @@ uint64_t tw_bound(const tw_ir *ir, const tw_value *value)
 
 static tw_value *evaluate_unary(tw_ir *ir, const tw_value *value, const tw_value *x)
 {
-    const uint64_t sign = (uint64_t)1 << (tw_bits(x->type) - 1);
+    const uint64_t sign = tw_sign_bit(x->type);
     switch (value->op) {
     case TW_NOT:
         return BOOL(!x->imm);
@@ -177,7 +177,7 @@ static tw_value *fold_with_constant(tw_ir *ir, const tw_value *value, tw_value *
     case TW_FDIV:
     case TW_FAST_DIV:
         // Mesa takes a division by a constant zero for undefined.
-        if (y << (65 - tw_bits(x->type)))
+        if (y & ~tw_sign_bit(x->type))
             return NULL;
         return FMUL(x, tw_float(ir, x->type, y ? -INFINITY : INFINITY));
     case TW_SLT:

@@ -97,9 +97,8 @@ typedef tw_list(tw_value *) tw_values;
 typedef struct tw_variable {
     uint32_t id;
     tw_type type;
-    // Set by tw_structure.
-    bool is_read;
-    bool spans_rounds; // its value waits through a region's rounds; see lower/sync.h
+    bool is_read; // set by tw_structure
+    bool steers;  // it picks the entry of a cycle, or belongs to a region that runs in rounds
 } tw_variable;
 
 struct tw_value {
@@ -196,6 +195,11 @@ static inline unsigned tw_bits(tw_type type)
 static inline uint64_t tw_ones(unsigned bits)
 {
     return bits >= 64 ? UINT64_MAX : ((uint64_t)1 << bits) - 1;
+}
+
+static inline uint64_t tw_sign_bit(tw_type type)
+{
+    return tw_ones(tw_bits(type)) ^ tw_ones(tw_bits(type) - 1);
 }
 
 static inline bool tw_is_const(const tw_value *value, uint64_t bits)

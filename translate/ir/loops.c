@@ -62,6 +62,7 @@ static void add_dispatcher(finder *f, const tw_block *header, const tw_blocks *e
 {
     tw_ir *ir = f->ir;
     tw_variable *wanted = tw_variable_new(ir, TW_I32);
+    wanted->steers = true;
     tw_block *dispatcher = tw_block_new(ir);
     tw_each (i, *entries) {
         tw_block *entry = entries->at[i];

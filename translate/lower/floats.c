@@ -82,7 +82,7 @@ static tw_value *directed_sum(tw_ir *ir, const tw_value *value)
     tw_value *result = redirect(ir, (tw_rounding)value->imm, sum, sum, FLT(error, zero), FLT(zero, error));
     if (value->imm != TW_DOWN)
         return result;
-    tw_value *signed_zero = AND(OR(BITS(x), BITS(y)), ~tw_ones(tw_bits(x->type) - 1));
+    tw_value *signed_zero = AND(OR(BITS(x), BITS(y)), tw_sign_bit(x->type));
     return SELECT(FEQ(sum, zero), BITCAST(x->type, signed_zero), result);
 }
 
@@ -217,7 +217,7 @@ static tw_value *compute_with_integers(tw_ir *ir, const tw_value *value)
     const tw_rounding rounding = (tw_rounding)value->imm;
     const tw_type source = value->arg[0]->type;
     const tw_format format = format_of(source), to = format_of(value->type);
-    const uint64_t sign = ~tw_ones(tw_bits(source) - 1);
+    const uint64_t sign = tw_sign_bit(source);
     tw_value *x = BITS(value->arg[0]), *y = value->arg[1] ? BITS(value->arg[1]) : NULL;
     switch (value->op) {
     case TW_FADD:

@@ -53,13 +53,8 @@ static tw_wait wait_of(const tw_value *value)
     }
 }
 
-static tw_value *pause_here(tw_ir *ir, tw_value *value, void *user)
+static tw_value *pause_here(tw_ir *ir, rounds *r, machine *m, const tw_value *value)
 {
-    rounds *r = user;
-    machine *m = machine_of(ir, r, ir->here);
-    if (!m || !(value->op == TW_BARRIER || value->op == TW_YIELD ||
-                (tw_is_warp_op(value) && ir->here->region->emulates_warps)))
-        return NULL;
     SET(r->state, I32(m->resumes.count << WAIT_BITS | wait_of(value)));
     if (value->op != TW_BARRIER)
         SET(r->mask, value->arg[0] ? value->arg[0] : I32(-1));
@@ -75,6 +70,36 @@ static tw_value *pause_here(tw_ir *ir, tw_value *value, void *user)
     tw_push(ir->arena, r->pauses, ir->here);
     tw_push(ir->arena, m->resumes, tw_end(ir, tw_block_new(ir)));
     return GET(value->op == TW_SHUFFLE ? r->picked : r->ayes);
+}
+
+// A subgroup that already has all the lanes of the mask needs no round.
+static tw_value *pause_unless_all_here(tw_ir *ir, rounds *r, machine *m, const tw_value *value)
+{
+    const tw_value own = {
+        .op = value->op, .type = value->type, .arg = {value->arg[0], value->arg[1], value->arg[2]}};
+    ir->needs.flags |= TW_NEEDS_WARP32;
+    if (value->op == TW_ACTIVE_MASK)
+        return tw_emit(ir, own);
+    tw_value *members = AND(value->arg[0], tw_existing_lanes(ir));
+    tw_variable *result = tw_variable_new(ir, TW_I32);
+    tw_block *skip = tw_if(ir, EQ(tw_ballot(ir, members, BOOL(true)), members));
+    tw_value *done = tw_emit(ir, own);
+    SET(result, done->type ? done : I32(0));
+    skip = tw_else(ir, skip);
+    SET(result, pause_here(ir, r, m, value));
+    tw_end(ir, skip);
+    return GET(result);
+}
+
+static tw_value *add_pause(tw_ir *ir, tw_value *value, void *user)
+{
+    machine *m = machine_of(ir, user, ir->here);
+    const bool is_emulated = m && tw_is_warp_op(value) && ir->here->region->emulates_warps;
+    if (is_emulated && tw_has(&ir->caps, TW_HAS_WARP32))
+        return pause_unless_all_here(ir, user, m, value);
+    return is_emulated || (m && (value->op == TW_BARRIER || value->op == TW_YIELD))
+               ? pause_here(ir, user, m, value)
+               : NULL;
 }
 
 static tw_value *waits_for(tw_ir *ir, tw_value *state, tw_wait wait)
@@ -207,7 +232,7 @@ void tw_run_in_rounds(tw_ir *ir, uint32_t stamps)
     ir->here = ir->entry;
     for (size_t i = 0; i < TW_COUNT(words); i++)
         *words[i] = tw_variable_from(ir, I32(0));
-    tw_rewrite(ir, pause_here, &r);
+    tw_rewrite(ir, add_pause, &r);
     tw_each (i, ir->blocks)
         for (unsigned s = 0; s < tw_successors(ir->blocks.at[i]); s++)
             cross_border(ir, &r, ir->blocks.at[i], &ir->blocks.at[i]->next[s]);

@@ -65,37 +65,6 @@ static bool needs_turns(const tw_ir *ir, const facts *f, const tw_block *block)
            ir->threads > ir->caps.group_threads || f->polling[block->loop->id] == TW_VARIES;
 }
 
-static bool reaches(tw_ir *ir, const tw_block *from, const tw_block *to, const tw_block **reached_from)
-{
-    reached_from[from->id] = from;
-    for (uint32_t i = from->forward.order - 1; ir->blocks.at[i] != to; i++)
-        for (unsigned s = 0;
-             reached_from[ir->blocks.at[i]->id] == from && s < tw_successors(ir->blocks.at[i]); s++)
-            reached_from[ir->blocks.at[i]->next[s]->id] = from;
-    return reached_from[to->id] == from;
-}
-
-// CUDA lets lanes meet at two different instructions, one in each arm of a branch. A subgroup cannot.
-static void find_meetings_across_branches(tw_ir *ir, const facts *f)
-{
-    const tw_block **reached_from = tw_new(ir->arena, const tw_block *, ir->block_count);
-    const tw_value *last = NULL;
-    tw_each (i, ir->blocks) {
-        tw_block *block = ir->blocks.at[i];
-        tw_each_value (value, block) {
-            if (!tw_is_warp_op(value) || !value->arg[0] || f->divergence.blocks[block->id] != TW_VARIES)
-                continue;
-            if (last && last->block != block && last->arg[0] == value->arg[0] &&
-                !reaches(ir, last->block, block, reached_from)) {
-                const tw_value *condition = tw_common_dominator(last->block, block)->condition;
-                block->region->emulates_warps |=
-                    !condition || f->divergence.values[condition->id] == TW_VARIES;
-            }
-            last = value;
-        }
-    }
-}
-
 static void choose_warps(tw_ir *ir, const facts *f)
 {
     tw_each (i, ir->blocks) {
@@ -106,7 +75,7 @@ static void choose_warps(tw_ir *ir, const facts *f)
         region->runs_in_rounds = region->takes_turns;
         region->emulates_warps = region->takes_turns || !tw_has(&ir->caps, TW_HAS_WARP32);
     }
-    find_meetings_across_branches(ir, f);
+    tw_find_late_meetings(ir, &f->divergence);
 }
 
 // A program that counts on its warp moving in step gets that before each access, even from a real subgroup,

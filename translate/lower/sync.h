@@ -51,6 +51,8 @@ void tw_lower_named_barriers(tw_ir *ir);
 // By loop id: TW_SAME_IN_BLOCK for a loop that does not wait for another thread's write. For one that does,
 // TW_VARIES if a warp's lanes may leave it one by one, and else TW_SAME_IN_WARP.
 uint8_t *tw_find_polling_loops(tw_ir *ir, const tw_spreads *divergence);
+// Makes the regions emulate warps in which lanes may have to wait for others. Needs both kinds of dominators.
+void tw_find_late_meetings(tw_ir *ir, const tw_spreads *divergence);
 // The offset of a lane's word, in an array of one for each thread.
 tw_value *tw_offset_of_lane(tw_ir *ir, tw_value *lane);
 // Warp operations become exchanges through control memory, unless the rounds can carry them.

@@ -11,7 +11,7 @@ typedef struct confiner {
 static void note_read(tw_variable *variable, const tw_block *block)
 {
     variable->is_read = true;
-    variable->spans_rounds |= block->region && block->region->runs_in_rounds;
+    variable->steers |= block->region && block->region->runs_in_rounds;
 }
 
 // Gives what to use for `value` at the place after `*before` in `block`.

@@ -167,11 +167,11 @@ static void print_pattern(printer *p, const tw_value *value, const char *pattern
     }
 }
 
-// A compiler that turns barriers into loops keeps these in memory anyway. If it first makes phis of them, it
-// takes minutes, and may split the loop of rounds on a flag that differs between threads.
+// PoCL must not see through these. It would take minutes over their phis, split the loop of rounds on a flag
+// that differs between threads, or give a cycle its second entry back and then crash on it.
 static void print_variable(printer *p, const tw_variable *variable)
 {
-    const bool stays_in_memory = variable->spans_rounds && !tw_has(&p->ir->caps, TW_HAS_NESTED_BARRIERS);
+    const bool stays_in_memory = variable->steers && !tw_has(&p->ir->caps, TW_HAS_NESTED_BARRIERS);
     if (!p->is_declared[variable->id])
         tw_text_printf(&p->declarations, "    %s%s v%u;\n", stays_in_memory ? "volatile " : "",
                        types[variable->type], variable->id);

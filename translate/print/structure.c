@@ -116,7 +116,7 @@ static void place_edge(structurer *s, region *r, tw_nodes *list, tw_block *targe
         enqueue(s, r, target);
     facts->arrivals++;
     set_flag(s, list, &facts->flag);
-    if (r->loop == level_of(target)) {
+    if (!r->loop || r->loop == level_of(target)) {
         s->open_edges++;
         return;
     }
