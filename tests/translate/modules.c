@@ -132,6 +132,22 @@ static void initial_values(void **state)
     tw_module_free(module);
 }
 
+static void variables_inside_functions(void **state)
+{
+    (void)state;
+    static const char text[] =
+        KERNEL(".const .u32 a = 5; { .global .u32 a = 7; ld.global.u32 %r1, [a]; } ld.const.u32 %r2, [a];");
+    tw_error error;
+    uint32_t words[5];
+    tw_module *module = parse(text, NULL, &error);
+    assert_int_equal(tw_module_initial_size(module), sizeof words);
+    tw_module_initial_values(module, 0, words);
+    assert_int_equal(words[0], 5);
+    assert_int_equal(words[4], 7);
+    assert_int_equal(load(text, NULL).status, TW_OK);
+    tw_module_free(module);
+}
+
 static void linking(void **state)
 {
     (void)state;
@@ -174,6 +190,7 @@ int main(void)
         cmocka_unit_test(files_as_people_save_them),
         cmocka_unit_test(a_later_instruction_fails_only_its_kernel),
         cmocka_unit_test(initial_values),
+        cmocka_unit_test(variables_inside_functions),
         cmocka_unit_test(linking),
         cmocka_unit_test(parameters_and_limits),
     };

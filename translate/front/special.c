@@ -96,7 +96,7 @@ tw_value *tw_special_register(tw_front *f, const tw_operand *operand)
     if (tw_word_among(name, "%reserved_smem_offset_end %reserved_smem_offset_cap") >= 0)
         return I32(TW_RESERVED_SHARED);
     if (!tw_word_starts(name, "%envreg") && !tw_word_starts(name, "%pm") &&
-        !tw_word_starts(name, "%reserved_smem_offset"))
+        !tw_word_is(name, "%current_graph_exec") && !tw_word_starts(name, "%reserved_smem_offset"))
         tw_invalid(f, "'%.*s' is not declared", TW_WORD(name));
     return I32(0);
 }

@@ -249,6 +249,14 @@ static void parse_labelled(reader *r, tw_word name)
     }
 }
 
+// The module has it already, unless it is .extern.
+static void name_inner_variable(reader *r, tw_word name)
+{
+    const tw_unit *unit = r->body->function->unit;
+    *tw_map_slot(&r->scope->names, r->arena, name.text, name.length) =
+        tw_map_get(&unit->inner, &name.text, sizeof name.text);
+}
+
 static void parse_declaration(reader *r)
 {
     tw_lexer *lexer = &r->lexer;
@@ -256,15 +264,16 @@ static void parse_declaration(reader *r)
     const int kind = tw_accept_dotted(lexer, TW_STATE_SPACES);
     if (kind < 0)
         tw_expected(lexer, "an instruction or a declaration");
-    else if (kind >= TW_SYMBOL_CONSTANT)
-        tw_reject(lexer, TW_NOT_SUPPORTED,
-                  ".global and .const variables are supported outside functions only");
     if (lexer->error->status)
         return;
     tw_symbol attributes = tw_parse_attributes(lexer, (tw_symbol_kind)kind);
     attributes.is_extern = is_extern;
     do {
         tw_symbol *symbol = tw_parse_declarator(lexer, r->arena, &attributes);
+        if (kind >= TW_SYMBOL_CONSTANT) {
+            name_inner_variable(r, symbol->name);
+            continue;
+        }
         if (symbol->size > TW_MAX_LOCAL_BYTES)
             tw_reject(lexer, TW_INVALID_PTX, "'%.*s' is larger than 512 KiB", TW_WORD(symbol->name));
         define_in(r, r->scope, symbol);

@@ -213,23 +213,33 @@ bool tw_descend(tw_lexer *lexer)
     return lexer->token != TW_TOKEN_END;
 }
 
-void tw_skip_braces(tw_lexer *lexer)
+static bool starts_variable(const char *at)
 {
+    while (*at == ' ' || *at == '\t')
+        at++;
+    return *at == '.' && (!strncmp(at, ".global", 7) || !strncmp(at, ".const", 6));
+}
+
+bool tw_skip_braces(tw_lexer *lexer)
+{
+    bool has_variables = starts_variable(lexer->next);
     if (!tw_at_mark(lexer, "{"))
         tw_expected(lexer, "'{'");
     const uint32_t opened_on = lexer->line;
     const char *at = lexer->next;
     for (size_t depth = 1; depth && !lexer->error->status;) {
-        at += strcspn(at, "{}/\"\n");
+        at += strcspn(at, "{}/\"\n;");
         if (!*at)
             tw_reject(lexer, TW_INVALID_PTX, "the brace on line %u is not closed", opened_on);
         depth = depth + (*at == '{') - (*at == '}');
         lexer->line += *at == '\n';
         const char *end = *at == '"' ? past_string(lexer, at) : past_comment(lexer, at);
         at = end > at ? end : at + (*at != 0);
+        has_variables |= starts_variable(at);
     }
     lexer->next = at;
     tw_advance(lexer);
+    return has_variables;
 }
 
 static void skip_number(tw_lexer *lexer)

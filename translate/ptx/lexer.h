@@ -69,8 +69,9 @@ tw_word tw_expect_name(tw_lexer *lexer);
 // Goes one level deeper, unless the input nests past all reason. The caller lowers `depth` again.
 bool tw_descend(tw_lexer *lexer);
 
-// From an opening brace to the token after the one that closes it.
-void tw_skip_braces(tw_lexer *lexer);
+// From an opening brace to the token after the one that closes it. True if a .global or a .const starts a
+// statement.
+bool tw_skip_braces(tw_lexer *lexer);
 // Skips a .file, .loc, .pragma or .section, if one is next.
 bool tw_skip_annotation(tw_lexer *lexer);
 

@@ -57,6 +57,26 @@ static void set_linkage(tw_symbol *symbol, int linkage)
     symbol->is_weak = linkage >= WEAK;
 }
 
+// A body's own .global and .const variables need their places before any body is read.
+static void find_inner_variables(tw_lexer lexer, tw_module *module, tw_unit *unit, const char *end)
+{
+    for (bool may_start = true; lexer.token && lexer.word.text < end;) {
+        const int kind = may_start ? tw_accept_dotted(&lexer, TW_STATE_SPACES) : -1;
+        if (kind < TW_SYMBOL_CONSTANT) {
+            may_start = lexer.token != TW_TOKEN_NAME && lexer.token != TW_TOKEN_DOTTED;
+            tw_advance(&lexer);
+            continue;
+        }
+        tw_symbol attributes = tw_parse_attributes(&lexer, (tw_symbol_kind)kind);
+        attributes.is_inner = true;
+        do {
+            tw_symbol *symbol = tw_parse_declarator(&lexer, &module->arena, &attributes);
+            *tw_map_slot(&unit->inner, &module->arena, &symbol->name.text, sizeof symbol->name.text) = symbol;
+            tw_push(&module->arena, unit->variables, symbol);
+        } while (tw_accept(&lexer, ","));
+    }
+}
+
 static void parse_function(tw_lexer *lexer, tw_module *module, tw_unit *unit, int linkage, bool is_kernel)
 {
     tw_function *function = tw_parse_heading(lexer, &module->arena, is_kernel);
@@ -65,7 +85,9 @@ static void parse_function(tw_lexer *lexer, tw_module *module, tw_unit *unit, in
     if (!tw_accept(lexer, ";")) {
         function->body = lexer->word.text;
         function->line = lexer->line;
-        tw_skip_braces(lexer);
+        const tw_lexer start = *lexer;
+        if (tw_skip_braces(lexer))
+            find_inner_variables(start, module, unit, lexer->word.text);
         tw_push(&module->arena, module->functions, function);
         function->symbol->offset = (uint64_t)module->functions.count * FUNCTION_SPACING;
     }

@@ -84,7 +84,7 @@ struct tw_symbol {
     uint32_t alignment;
     uint64_t size;
     uint64_t offset; // in the kernel's parameters or the module's variables; a function's address
-    bool is_extern, is_visible, is_weak, is_managed;
+    bool is_inner, is_extern, is_visible, is_weak, is_managed;
     uint8_t reference;     // 1, 2 and 3 for .texref, .samplerref and .surfref
     tw_function *function; // also of a prototype
     tw_list(uint8_t) initial;
@@ -99,6 +99,7 @@ struct tw_symbol {
 // One PTX text.
 typedef struct tw_unit {
     tw_map names;
+    tw_map inner; // the .global and .const variables inside functions, by the address of their names
     tw_symbols variables;
     uint32_t target;
 } tw_unit;

@@ -14,7 +14,7 @@ typedef enum section {
 static section section_of(const tw_module *module, const tw_unit *unit, const tw_symbol *symbol)
 {
     if (symbol->kind < TW_SYMBOL_CONSTANT || symbol->is_extern ||
-        tw_module_lookup(module, unit, symbol->name) != symbol)
+        (!symbol->is_inner && tw_module_lookup(module, unit, symbol->name) != symbol))
         return NOWHERE;
     return symbol->kind == TW_SYMBOL_CONSTANT ? CONSTANTS : symbol->initial.count ? INITIALISED : ZEROED;
 }
