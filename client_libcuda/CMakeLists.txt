@@ -13,7 +13,7 @@ target_link_libraries(tw_per_thread_calls PRIVATE tw_proto)
 add_library(cuda SHARED
   callback.c context.c context_settings.c device.c driver.c function.c handle.c image.c launch.c link.c
   lookup.c memory.c module.c module_calls.c pointer.c staging.c stream.c symbols.c transfer.c undocumented.c
-  backlog.c batch.c jit.c linker.c managed.c pool.c registration.c value.c
+  backlog.c batch.c jit.c linker.c managed.c pool.c registration.c value.c virtual.c
   action.c capture.c executable.c graph.c node_calls.c plan.c user_object.c
   array.c texture.c texture_layout.c texture_reference.c ${stream_sources})
 target_link_libraries(cuda PRIVATE tw_per_thread_calls tw_heap tw_proto ${NETTLE_ARCHIVE} Threads::Threads)

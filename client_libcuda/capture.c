@@ -28,16 +28,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, capture) captures;
 static _Thread_local CUstreamCaptureMode thread_mode;
 
-static void unlock(pthread_mutex_t **locked)
-{
-    pthread_mutex_unlock(*locked);
-}
-
-// Until the end of the block.
-#define LOCK()                 \
-    pthread_mutex_lock(&lock); \
-    pthread_mutex_t *locked __attribute__((cleanup(unlock), unused)) = &lock
-
 static capture *capture_of(const tw_captured *place)
 {
     for (capture *each = LIST_FIRST(&captures); each; each = LIST_NEXT(each, link)) {
@@ -100,7 +90,7 @@ bool tw_is_in_capture(CUstream stream)
     CUcontext context TW_ENTERED = NULL;
     if (tw_enter_stream(&stream, &context) || !stream->captured.id)
         return false;
-    LOCK();
+    TW_LOCK(&lock);
     return capture_of(&stream->captured);
 }
 
@@ -112,7 +102,7 @@ CUresult tw_capture_begin(CUstream stream, CUgraph graph, const CUgraphNode *bef
     if (tw_is_legacy(stream))
         return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
     TW_TRY(graph ? tw_graph_has(graph, before, count) : CUDA_SUCCESS);
-    LOCK();
+    TW_LOCK(&lock);
     if (capture_of(&stream->captured) || (graph && graph->is_in_capture))
         return CUDA_ERROR_ILLEGAL_STATE;
     capture *begun = malloc(sizeof *begun);
@@ -165,7 +155,7 @@ static CUresult check_joined(const capture *ending, const frontier *origin)
 CUresult tw_capture_end(CUstream stream, CUgraph *graph)
 {
     TW_ENTER_STREAM(context, stream);
-    LOCK();
+    TW_LOCK(&lock);
     capture *ending = capture_of(&stream->captured);
     if (graph)
         *graph = NULL;
@@ -205,7 +195,7 @@ CUresult tw_capture_info(CUstream stream, CUstreamCaptureStatus *status, cuuint6
     *status = CU_STREAM_CAPTURE_STATUS_NONE;
     if (!tw_capture_count)
         return CUDA_SUCCESS;
-    LOCK();
+    TW_LOCK(&lock);
     const capture *found = capture_of(&stream->captured);
     if (!found)
         return check_legacy(stream, false);
@@ -240,7 +230,7 @@ CUresult tw_capture_follow(CUstream stream, const CUgraphNode *before, const CUg
 {
     TW_ENTER_STREAM(context, stream);
     TW_REQUIRE(flags <= CU_STREAM_SET_CAPTURE_DEPENDENCIES);
-    LOCK();
+    TW_LOCK(&lock);
     capture *found;
     TW_TRY(find_sound(&stream->captured, &found));
     TW_TRY(tw_graph_has(found->graph, before, count));
@@ -268,7 +258,7 @@ CUresult tw_capture_node(CUstream stream, CUgraphNodeParams *given, const CUlaun
     TW_ENTER_STREAM(context, stream);
     tw_action action;
     CUresult made = make_action(&action, given, config, context);
-    LOCK();
+    TW_LOCK(&lock);
     capture *found;
     CUresult result = find_sound(&stream->captured, &found);
     if (result || made) {
@@ -285,7 +275,7 @@ CUresult tw_capture_node(CUstream stream, CUgraphNodeParams *given, const CUlaun
 
 CUresult tw_capture_record(CUevent event, CUstream stream, bool *handled)
 {
-    LOCK();
+    TW_LOCK(&lock);
     capture *found;
     CUresult result = find_sound(&stream->captured, &found);
     if (!(*handled = found)) {
@@ -301,7 +291,7 @@ CUresult tw_capture_record(CUevent event, CUstream stream, bool *handled)
 
 CUresult tw_capture_wait(CUstream stream, CUevent event, bool *handled)
 {
-    LOCK();
+    TW_LOCK(&lock);
     capture *own = capture_of(&stream->captured), *other = capture_of(&event->captured);
     *handled = own || other;
     if (!other)
@@ -320,7 +310,7 @@ CUresult tw_capture_refuse(CUstream stream)
 {
     if (!tw_capture_count)
         return CUDA_SUCCESS;
-    LOCK();
+    TW_LOCK(&lock);
     capture *found = capture_of(&stream->captured);
     return found ? spoil(found, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) : check_legacy(stream, true);
 }
@@ -329,7 +319,7 @@ CUresult tw_capture_refuse_event(CUevent event)
 {
     if (!tw_capture_count)
         return CUDA_SUCCESS;
-    LOCK();
+    TW_LOCK(&lock);
     capture *found = capture_of(&event->captured);
     return found ? spoil(found, CUDA_ERROR_CAPTURED_EVENT) : CUDA_SUCCESS;
 }
@@ -338,7 +328,7 @@ CUresult tw_capture_refuse_context(CUcontext context)
 {
     if (!tw_capture_count)
         return CUDA_SUCCESS;
-    LOCK();
+    TW_LOCK(&lock);
     CUresult result = CUDA_SUCCESS;
     for (capture *each = LIST_FIRST(&captures); each; each = LIST_NEXT(each, link))
         result = each->context == context ? spoil(each, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) : result;
@@ -349,7 +339,7 @@ CUresult tw_capture_refuse_unsafe(void)
 {
     if (!tw_capture_count || thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED)
         return CUDA_SUCCESS;
-    LOCK();
+    TW_LOCK(&lock);
     CUresult result = CUDA_SUCCESS;
     for (capture *each = LIST_FIRST(&captures); each; each = LIST_NEXT(each, link)) {
         if (pthread_equal(each->thread, pthread_self())
@@ -362,7 +352,7 @@ CUresult tw_capture_refuse_unsafe(void)
 
 static void drop(CUcontext context, uint64_t origin)
 {
-    LOCK();
+    TW_LOCK(&lock);
     for (capture *each = LIST_FIRST(&captures), *next; each; each = next) {
         next = LIST_NEXT(each, link);
         if (each->context == context || each->origin == origin)

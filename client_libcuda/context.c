@@ -6,6 +6,7 @@
 
 #include "client_libcuda/module.h"
 #include "client_libcuda/registration.h"
+#include "client_libcuda/virtual.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "proto/window.h"
@@ -165,6 +166,7 @@ static void deactivate(CUcontext context)
     tw_modules_drop(context);
     tw_textures_drop(&context->textures);
     tw_registrations_drop(context);
+    tw_reservations_drop(context);
     tw_loans_drop(context);
     tw_memory_drop(&context->memory);
     tw_handles_drop(context);

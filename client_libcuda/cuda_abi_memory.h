@@ -1,8 +1,10 @@
-// The part of cuda_abi.h for managed and registered memory, pools, batches and stream memory operations.
+// The part of cuda_abi.h for managed, registered and virtual memory, pools, batches and stream memory
+// operations.
 #ifndef TW_CLIENT_LIBCUDA_CUDA_ABI_MEMORY_H
 #define TW_CLIENT_LIBCUDA_CUDA_ABI_MEMORY_H
 
 typedef uint32_t cuuint32_t;
+typedef unsigned long long CUmemGenericAllocationHandle;
 typedef struct CUmemPoolHandle_st *CUmemoryPool;
 
 #define CU_DEVICE_CPU ((CUdevice)-1)
@@ -62,6 +64,10 @@ typedef enum CUmemAllocationHandleType {
     CU_MEM_HANDLE_TYPE_NONE = 0,
 } CUmemAllocationHandleType;
 
+typedef enum CUmemAllocationGranularity_flags {
+    CU_MEM_ALLOC_GRANULARITY_RECOMMENDED = 1,
+} CUmemAllocationGranularity_flags;
+
 typedef enum CUmemAccess_flags {
     CU_MEM_ACCESS_FLAGS_PROT_NONE = 0,
     CU_MEM_ACCESS_FLAGS_PROT_READWRITE = 3,
@@ -112,6 +118,14 @@ typedef struct CUmemAccessDesc {
     CUmemLocation location;
     CUmemAccess_flags flags;
 } CUmemAccessDesc;
+
+typedef struct CUmemAllocationProp {
+    CUmemAllocationType type;
+    CUmemAllocationHandleType requestedHandleTypes;
+    CUmemLocation location;
+    void *win32HandleMetaData;
+    unsigned char allocFlags[8];
+} CUmemAllocationProp;
 
 typedef struct CUmemPoolProps {
     CUmemAllocationType allocType;

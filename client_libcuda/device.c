@@ -103,6 +103,8 @@ static int attribute_of(const Tw__Device *device, CUdevice_attribute attribute)
     case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
     case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
         return device->maps_host_memory;
+    case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+        return device->has_virtual_memory;
     // Across a bus, the host's atomics and a kernel's would not exclude each other.
     case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
         return device->maps_host_memory && device->is_cpu;

@@ -29,6 +29,16 @@ CUresult tw_device_ready(CUdevice device);
 // Needs no cuInit.
 int tw_driver_version(void);
 
+static inline void tw_unlock(pthread_mutex_t **locked)
+{
+    pthread_mutex_unlock(*locked);
+}
+
+// Holds the mutex until the end of the block.
+#define TW_LOCK(mutex)         \
+    pthread_mutex_lock(mutex); \
+    pthread_mutex_t *locked __attribute__((cleanup(tw_unlock), unused)) = (mutex)
+
 // Logs the error and gives its CUresult.
 CUresult tw_report(const tw_error *error);
 // Starts a thread that takes none of the program's signals.

@@ -17,11 +17,6 @@ struct CUgraphExec_st {
     uint64_t stream_serial;
 };
 
-static void unlock(CUgraphExec *executable)
-{
-    pthread_mutex_unlock(&(*executable)->lock);
-}
-
 static CUresult enter(CUgraphExec executable, CUcontext *entered)
 {
     TW_TRY(tw_ready());
@@ -31,11 +26,10 @@ static CUresult enter(CUgraphExec executable, CUcontext *entered)
 }
 
 // Enters its context, and locks it until the end of the block.
-#define ENTER(context, executable)           \
-    CUcontext context TW_ENTERED = NULL;     \
-    TW_TRY(enter(executable, &context));     \
-    pthread_mutex_lock(&(executable)->lock); \
-    CUgraphExec locked __attribute__((cleanup(unlock), unused)) = executable
+#define ENTER(context, executable)       \
+    CUcontext context TW_ENTERED = NULL; \
+    TW_TRY(enter(executable, &context)); \
+    TW_LOCK(&(executable)->lock)
 
 // That of its first node that has one, or NULL.
 static CUcontext context_of(CUgraph graph)

@@ -28,6 +28,7 @@ typedef enum tw_kind {
     TW_EXECUTABLE,
     TW_RECORDING,
     TW_USER_OBJECT,
+    TW_PAGES,
     TW_KIND_COUNT
 } tw_kind;
 

@@ -8,6 +8,7 @@
 #include "client_libcuda/context.h"
 #include "client_libcuda/device.h"
 #include "client_libcuda/registration.h"
+#include "client_libcuda/virtual.h"
 #include "proto/socket.h"
 
 enum {
@@ -40,7 +41,7 @@ tw_range tw_locate(uint64_t pointer)
                                block->serial, block->flags,  block->loan,  0};
     }
     pthread_mutex_unlock(&memory->lock);
-    return range;
+    return range.place == TW_NOWHERE ? tw_locate_mapped(range.context, pointer) : range;
 }
 
 static void release_segment(CUcontext context, tw_handle *segment)

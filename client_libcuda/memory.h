@@ -8,6 +8,7 @@
 typedef enum tw_place {
     TW_ON_DEVICE,
     TW_VARIABLES, // of a module
+    TW_MAPPED,    // by cuMemMap
     // From here on, the host can use the pointer.
     TW_PINNED,
     TW_MANAGED,

@@ -40,13 +40,22 @@ static bool is_met(const operation *wait, uint64_t found)
     }
 }
 
+static CUresult read_value(uint64_t address, size_t size, uint64_t *value)
+{
+    tw_range range = tw_locate(address);
+    if (range.place == TW_PAGEABLE || !tw_is_on_host(&range))
+        return tw_read_now(value, address, size);
+    *value = size == 8 ? *(_Atomic uint64_t *)address : *(_Atomic uint32_t *)address;
+    return CUDA_SUCCESS;
+}
+
 static CUresult look(CUcontext context, void *data, CUresult status)
 {
     (void)context;
     const operation *wait = data;
     uint64_t found = 0;
     TW_TRY(status);
-    TW_TRY(tw_read_now(&found, wait->waitValue.address, bytes_of(wait)));
+    TW_TRY(read_value(wait->waitValue.address, bytes_of(wait), &found));
     if (is_met(wait, found))
         return CUDA_SUCCESS;
     nanosleep(&(struct timespec){.tv_nsec = PAUSE}, NULL);

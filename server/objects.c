@@ -13,7 +13,7 @@ enum {
 };
 
 typedef struct tw_object {
-    void *thing; // a segment, program or kernel; NULL when the id is free
+    void *thing; // a segment, pages, a program or a kernel; NULL when the id is free
     void *owner; // a kernel's program, or a pinned segment's pages
     uint64_t size;
 } tw_object;
@@ -101,6 +101,40 @@ static bool release(const request *r, uint32_t id)
     tw_context_release(r->context, segment->thing);
     unmap(segment);
     return true;
+}
+
+static bool use_pages(const request *r, const Tw__Mapping *given)
+{
+    tw_object *pages = find(&r->objects->pages, "memory", given->pages, r->error);
+    if (!pages)
+        return false;
+    if (given->action == TW__MAPPING__ACTION__MAP)
+        return tw_context_map(r->context, given->pointer, pages->thing, r->error);
+    if (!tw_context_free_pages(r->context, pages->thing, r->error))
+        return false;
+    pages->thing = NULL;
+    return true;
+}
+
+static bool change_mapping(const request *r, const Tw__Mapping *given)
+{
+    tw_object *slot;
+    switch (given->action) {
+    case TW__MAPPING__ACTION__RESERVE:
+        return tw_context_reserve(r->context, given->size, &r->reply->pointer, r->error);
+    case TW__MAPPING__ACTION__UNRESERVE:
+        return tw_context_unreserve(r->context, given->pointer, r->error);
+    case TW__MAPPING__ACTION__CREATE:
+        slot = claim(r, &r->objects->pages, "memory", given->pages);
+        return slot && (slot->thing = tw_context_create_pages(r->context, given->size, r->error));
+    case TW__MAPPING__ACTION__FREE:
+    case TW__MAPPING__ACTION__MAP:
+        return use_pages(r, given);
+    case TW__MAPPING__ACTION__UNMAP:
+        return tw_context_unmap(r->context, given->pointer, r->error);
+    default:
+        return tw_fail(r->error, TW_NOT_SUPPORTED, "a mapping command of unknown kind");
+    }
 }
 
 static void add_code_bytes(tw_objects *objects, const tw_frame *frame)
@@ -248,6 +282,8 @@ bool tw_objects_run(tw_objects *objects, tw_context *context, int socket, const 
         return move_variables(&r, command->move_variables);
     case TW__COMMAND__KIND_ALLOCATE:
         return allocate(&r, command->allocate, socket);
+    case TW__COMMAND__KIND_MAPPING:
+        return change_mapping(&r, command->mapping);
     case TW__COMMAND__KIND_RELEASE:
         return release(&r, command->release);
     case TW__COMMAND__KIND_CODE_BYTES:

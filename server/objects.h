@@ -11,7 +11,7 @@ typedef tw_list(struct tw_object) tw_object_table;
 // All zeros is none.
 typedef struct tw_objects {
     tw_arena arena;
-    tw_object_table segments, programs, kernels;
+    tw_object_table segments, pages, programs, kernels;
 
     // The module that is on its way.
     tw_text code;

@@ -5,7 +5,7 @@ target_link_libraries(tw_format PUBLIC tw_common)
 
 add_library(tw_device STATIC
   backend.c cache.c context.c launch.c memory.c mover.c output.c pipeline.c pool.c probe.c program.c
-  queue.c selftest.c selftest_matrices.c transfer.c
+  queue.c selftest.c selftest_matrices.c transfer.c virtual.c
   opencl/commands.c opencl/describe.c opencl/device.c opencl/pipeline.c
   vulkan/commands.c vulkan/describe.c vulkan/device.c vulkan/facts.c vulkan/instance.c vulkan/memory.c
   vulkan/layout.c vulkan/matrices.c vulkan/pipeline.c)

@@ -60,6 +60,11 @@ typedef struct tw_backend {
     void (*release)(tw_device *device, tw_memory *memory);
     // Without addresses: names the buffer for later dispatches. The device is idle.
     void (*use_pool)(tw_device *device, const tw_memory *pool);
+    // With has_sparse_memory: addresses with nothing behind them or, `is_backing`, memory only to be bound.
+    bool (*allocate_sparse)(tw_device *device, tw_memory *memory, bool is_backing, tw_error *error);
+    // Puts all of the backing there, or with NULL nothing. The device is idle.
+    bool (*bind_sparse)(tw_device *device, tw_place at, uint64_t size, const tw_memory *backing,
+                        tw_error *error);
     // Optional. The device memory that no process uses, or UINT64_MAX when the driver does not tell.
     uint64_t (*free_memory)(tw_device *device);
 

@@ -74,6 +74,7 @@ void tw_context_close(tw_context *context)
     if (context->device) {
         while (!LIST_EMPTY(&context->programs))
             tw_context_unload(context, LIST_FIRST(&context->programs));
+        tw_virtual_close(context);
         while (context->segments.count)
             tw_context_release(context, context->segments.at[context->segments.count - 1]);
         tw_each (i, context->strays)

@@ -27,6 +27,7 @@ typedef struct tw_device_info {
     bool is_integrated;
     bool maps_host_memory;  // kernels can reach what tw_context_import was given
     bool units_are_assumed; // so no number of blocks is sure to run at once
+    bool has_sparse_memory; // a buffer may be partly bound, and share its memory with another
     uint32_t pci_domain, pci_bus, pci_device;
     uint32_t compute_units;
     uint32_t clock_khz; // 0 when unknown
@@ -35,6 +36,12 @@ typedef struct tw_device_info {
     uint64_t largest_pool; // of the one buffer that holds all device memory where there are no addresses
     tw_caps caps;
 } tw_device_info;
+
+static inline bool tw_has_virtual_memory(const tw_device_info *info)
+{
+    return tw_has(&info->caps, TW_HAS_ADDRESSES) &&
+           (info->is_cpu ? info->maps_host_memory : info->has_sparse_memory);
+}
 
 // Lists a back end's devices, each self-tested (the results are cached under `state_dir`) and less the
 // features in TELEWARP_WITHOUT. This loads drivers, so the supervisor leaves it to a child.
@@ -65,6 +72,17 @@ uint64_t tw_segment_pointer(const tw_context *context, const tw_segment *segment
 void tw_context_release(tw_context *context, tw_segment *segment);
 // What the context could still allocate, after other programs' use where the driver tells of that.
 uint64_t tw_context_free_memory(const tw_context *context);
+
+// Virtual memory, where the device has it. Sizes and pointers are multiples of 2 MiB. Pages are zeroed, and
+// are mapped whole. What is mapped cannot be freed, and each change waits for all work.
+typedef struct tw_pages tw_pages;
+
+bool tw_context_reserve(tw_context *context, uint64_t size, uint64_t *pointer, tw_error *error);
+bool tw_context_unreserve(tw_context *context, uint64_t pointer, tw_error *error);
+tw_pages *tw_context_create_pages(tw_context *context, uint64_t size, tw_error *error);
+bool tw_context_free_pages(tw_context *context, tw_pages *pages, tw_error *error);
+bool tw_context_map(tw_context *context, uint64_t pointer, tw_pages *pages, tw_error *error);
+bool tw_context_unmap(tw_context *context, uint64_t pointer, tw_error *error);
 
 // Code. A kernel lives as long as its program.
 typedef struct tw_program tw_program;

@@ -98,6 +98,8 @@ struct tw_context {
     tw_list(tw_memory) strays; // outside the window, and kept so that the driver cannot offer them again
     tw_list(tw_claim) claims;  // addresses of our own choice, in order
     tw_memory pool;            // all device memory, where there are no addresses
+    LIST_HEAD(, tw_reservation) reservations;
+    LIST_HEAD(, tw_pages) pages;
     LIST_HEAD(, tw_program) programs;
     tw_program *mover; // the kernels that copy and fill
 
@@ -146,6 +148,8 @@ bool tw_memory_allocate(tw_context *context, tw_memory_kind kind, uint64_t size,
 void tw_memory_release(tw_context *context, tw_memory *memory);
 // Makes the scratch memory at least this large.
 bool tw_scratch_reserve(tw_context *context, uint64_t size, tw_error *error);
+// Makes a segment, which does not count as allocated, of the driver's memory. Releases that when it fails.
+tw_segment *tw_segment_adopt(tw_context *context, tw_memory *memory, tw_error *error);
 // Where a pointer leads. Gives the bytes from there to the end of its segment, or 0 if it is in none.
 uint64_t tw_pointer_find(const tw_context *context, uint64_t pointer, tw_place *place);
 
@@ -157,6 +161,10 @@ bool tw_pool_allocate(tw_context *context, tw_memory *memory, tw_error *error);
 bool tw_claim_host_address(tw_context *context, tw_memory *memory, tw_error *error);
 // Gives back the addresses that either of those chose.
 void tw_unclaim(tw_context *context, const tw_memory *memory);
+
+// virtual.c
+
+void tw_virtual_close(tw_context *context);
 
 // queue.c
 

@@ -205,6 +205,18 @@ static tw_segment *new_segment(tw_context *context, void *pages, uint64_t size, 
     return NULL;
 }
 
+tw_segment *tw_segment_adopt(tw_context *context, tw_memory *memory, tw_error *error)
+{
+    tw_segment *segment = tw_device_calloc(sizeof *segment, error);
+    if (segment)
+        *segment = (tw_segment){.memory = *memory, .size = memory->size, .imported = true};
+    if (segment && add_segment(context, segment, error))
+        return segment;
+    tw_memory_release(context, memory);
+    free(segment);
+    return NULL;
+}
+
 tw_segment *tw_context_allocate(tw_context *context, uint64_t size, tw_error *error)
 {
     uint64_t left = context->info.memory_bytes - context->allocated_bytes;

@@ -104,7 +104,7 @@ int main(int argc, char **argv)
         {"contexts", test_contexts}, {"memory", test_memory},           {"streams", test_streams},
         {"order", test_order},       {"host_memory", test_host_memory}, {"pools", test_pools},
         {"linker", test_linker},     {"graphs", test_graphs},           {"capture", test_capture},
-        {"code", test_code},
+        {"code", test_code},         {"virtual", test_virtual_memory},
     };
     int failed = failures, ran = 0;
     for (size_t i = 0; i < sizeof groups / sizeof *groups; i++) {

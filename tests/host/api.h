@@ -47,5 +47,6 @@ int test_pools(void);
 int test_linker(void);
 int test_graphs(void);
 int test_capture(void);
+int test_virtual_memory(void);
 
 #endif

@@ -106,6 +106,31 @@ static void recordings_hold_only_checked_work(void **state)
     assert_int_equal(CALL(MOVE_VARIABLES, .move_variables = &move), TW_INVALID_VALUE);
 }
 
+static void random_mappings_never_kill_the_worker(void **state)
+{
+    (void)state;
+    const uint64_t granule = TW_WINDOW_ALIGNMENT;
+    Tw__Mapping reserve = TW_MESSAGE(mapping, TW__MAPPING__ACTION__RESERVE, 0, 0, 8 * granule);
+    Tw__Command command = TW_COMMAND(MAPPING, .wants_reply = true, .mapping = &reserve);
+    assert_true(tw_ring_put(&ring, &command, NULL, 0));
+    Tw__Reply *reply = tw_reply_receive(worker.socket, NULL, 0);
+    assert_non_null(reply);
+    uint64_t seed = 2, base = reply->pointer;
+    tw_reply_free(reply);
+    if (!base)
+        skip();
+    unsigned mapped = 0;
+    for (int round = 0; round < 2000; round++) {
+        uint64_t pointer = base + random_below(&seed, 20) * granule / 2 - granule;
+        Tw__Mapping wish = TW_MESSAGE(mapping, TW__MAPPING__ACTION__CREATE + random_below(&seed, 5),
+                                      random_below(&seed, 3), pointer, random_below(&seed, 7) * granule / 2);
+        mapped += !CALL(MAPPING, .mapping = &wish) && wish.action == TW__MAPPING__ACTION__MAP;
+        CALL(FILL, .fill = &(Tw__Fill)TW_MESSAGE(fill, pointer - 4, 8, 2, 1, 0, 4));
+    }
+    assert_true(mapped > 5);
+    assert_int_equal(CALL(COLLECT, .collect = &nothing), TW_OK);
+}
+
 static void pinned_memory_must_be_sealed(void **state)
 {
     (void)state;
@@ -186,10 +211,15 @@ static int find_device(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        WORKER_TEST(a_garbled_ring_ends_the_connection),   cmocka_unit_test(bad_openings_are_refused),
-        WORKER_TEST(unknown_things_are_refused),           WORKER_TEST(an_unloaded_kernel_is_forgotten),
-        WORKER_TEST(pinned_memory_must_be_sealed),         WORKER_TEST(wild_ranges_never_kill_the_worker),
-        WORKER_TEST(a_failure_without_a_reply_is_a_fault), WORKER_TEST(recordings_hold_only_checked_work),
+        WORKER_TEST(a_garbled_ring_ends_the_connection),
+        cmocka_unit_test(bad_openings_are_refused),
+        WORKER_TEST(unknown_things_are_refused),
+        WORKER_TEST(an_unloaded_kernel_is_forgotten),
+        WORKER_TEST(pinned_memory_must_be_sealed),
+        WORKER_TEST(wild_ranges_never_kill_the_worker),
+        WORKER_TEST(a_failure_without_a_reply_is_a_fault),
+        WORKER_TEST(recordings_hold_only_checked_work),
+        WORKER_TEST(random_mappings_never_kill_the_worker),
     };
     return cmocka_run_group_tests(tests, find_device, NULL);
 }

@@ -151,10 +151,9 @@ static void keep_used_features(const tw_vk_facts *facts, const tw_caps *caps, tw
 {
 #define KEEP(group, feature) .feature = facts->group.feature
     used->features.features = (VkPhysicalDeviceFeatures){
-        KEEP(features.features, shaderFloat64),
-        KEEP(features.features, shaderInt64),
-        KEEP(features.features, shaderInt16),
-        KEEP(features.features, sparseBinding),
+        KEEP(features.features, shaderFloat64),         KEEP(features.features, shaderInt64),
+        KEEP(features.features, shaderInt16),           KEEP(features.features, sparseBinding),
+        KEEP(features.features, sparseResidencyBuffer), KEEP(features.features, sparseResidencyAliased),
     };
     used->storage16 = (VkPhysicalDevice16BitStorageFeatures){KEEP(storage16, storageBuffer16BitAccess)};
     used->storage8 = (VkPhysicalDevice8BitStorageFeatures){KEEP(storage8, storageBuffer8BitAccess)};

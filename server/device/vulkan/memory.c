@@ -85,23 +85,31 @@ static bool bind_whole(tw_vk_device *vk, buffer *b, uint64_t size, VkMemoryPrope
            TW_VK_CALL(error, vkBindBufferMemory, vk->handle, b->handle, b->pieces[0], 0);
 }
 
-static bool bind_sparse(tw_vk_device *vk, buffer *b, tw_error *error)
+static bool add_pieces(tw_vk_device *vk, buffer *b, tw_error *error)
 {
-    VkSparseMemoryBind binds[TW_WINDOW_BYTES / PIECE_BYTES + 1];
-    for (uint64_t offset = 0; offset < b->needs.size; offset += PIECE_BYTES) {
-        uint64_t size = TW_MIN(b->needs.size - offset, PIECE_BYTES);
-        uint32_t index = b->piece_count;
-        if (index == TW_COUNT(binds))
-            return tw_fail(error, TW_OUT_OF_MEMORY, "an allocation cannot exceed 1 TiB");
-        if (!add_piece(vk, b, size, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, NULL, error))
+    if (b->needs.size > TW_WINDOW_BYTES)
+        return tw_fail(error, TW_OUT_OF_MEMORY, "an allocation cannot exceed 1 TiB");
+    for (uint64_t offset = 0; offset < b->needs.size; offset += PIECE_BYTES)
+        if (!add_piece(vk, b, TW_MIN(b->needs.size - offset, PIECE_BYTES),
+                       VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, NULL, error))
             return false;
-        binds[index] =
-            (VkSparseMemoryBind){.resourceOffset = offset, .size = size, .memory = b->pieces[index]};
-    }
+    return true;
+}
+
+// Binds the pieces of `backing`, or with NULL nothing, to a range of at most 1 TiB.
+static bool bind_pieces(tw_vk_device *vk, const buffer *b, uint64_t start, uint64_t size,
+                        const buffer *backing, tw_error *error)
+{
+    VkSparseMemoryBind binds[TW_WINDOW_BYTES / PIECE_BYTES];
+    uint32_t count = 0;
+    for (uint64_t offset = 0; offset < size; offset += PIECE_BYTES, count++)
+        binds[count] = (VkSparseMemoryBind){.resourceOffset = start + offset,
+                                            .size = TW_MIN(size - offset, PIECE_BYTES),
+                                            .memory = backing ? backing->pieces[count] : VK_NULL_HANDLE};
     VkBindSparseInfo info = {
         .sType = VK_STRUCTURE_TYPE_BIND_SPARSE_INFO,
         .bufferBindCount = 1,
-        .pBufferBinds = &(VkSparseBufferMemoryBindInfo){b->handle, b->piece_count, binds},
+        .pBufferBinds = &(VkSparseBufferMemoryBindInfo){b->handle, count, binds},
     };
     // Binding is not ordered with later submissions.
     return TW_VK_CALL(error, vkQueueBindSparse, vk->queue, 1, &info, VK_NULL_HANDLE) &&
@@ -128,9 +136,29 @@ bool tw_vk_allocate(tw_device *device, tw_memory *memory, tw_error *error)
     bool sparse = memory->size > vk->facts.maintenance3.maxMemoryAllocationSize;
     buffer *b = create_buffer(vk, memory, sparse ? VK_BUFFER_CREATE_SPARSE_BINDING_BIT : 0, error);
     return b && finish(vk, memory,
-                       sparse ? bind_sparse(vk, b, error)
+                       sparse ? add_pieces(vk, b, error) && bind_pieces(vk, b, 0, b->needs.size, b, error)
                               : bind_whole(vk, b, b->needs.size, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, NULL,
                                            error));
+}
+
+// A backing's own buffer is never bound. It tells which types of memory suit such buffers.
+bool tw_vk_allocate_sparse(tw_device *device, tw_memory *memory, bool is_backing, tw_error *error)
+{
+    tw_vk_device *vk = tw_vk(device);
+    buffer *b = create_buffer(vk, memory,
+                              VK_BUFFER_CREATE_SPARSE_BINDING_BIT | VK_BUFFER_CREATE_SPARSE_RESIDENCY_BIT |
+                                  VK_BUFFER_CREATE_SPARSE_ALIASED_BIT,
+                              error);
+    return b && finish(vk, memory, !is_backing || add_pieces(vk, b, error));
+}
+
+bool tw_vk_bind_sparse(tw_device *device, tw_place at, uint64_t size, const tw_memory *backing,
+                       tw_error *error)
+{
+    const buffer *b = at.memory->handle;
+    if ((at.offset | size) % b->needs.alignment)
+        return tw_fail(error, TW_NOT_SUPPORTED, "the driver's sparse blocks do not line up with 2 MiB");
+    return bind_pieces(tw_vk(device), b, at.offset, size, backing ? backing->handle : NULL, error);
 }
 
 bool tw_vk_allocate_mapped(tw_device *device, tw_memory *memory, tw_error *error)

@@ -164,6 +164,9 @@ bool tw_vk_has_products(const tw_vk_instance *instance, VkPhysicalDevice physica
 bool tw_vk_allocate(tw_device *device, tw_memory *memory, tw_error *error);
 bool tw_vk_allocate_mapped(tw_device *device, tw_memory *memory, tw_error *error);
 bool tw_vk_import(tw_device *device, tw_memory *memory, tw_error *error);
+bool tw_vk_allocate_sparse(tw_device *device, tw_memory *memory, bool is_backing, tw_error *error);
+bool tw_vk_bind_sparse(tw_device *device, tw_place at, uint64_t size, const tw_memory *backing,
+                       tw_error *error);
 uint64_t tw_vk_free_memory(tw_device *device);
 void tw_vk_release(tw_device *device, tw_memory *memory);
 VkBuffer tw_vk_buffer(tw_place place);
