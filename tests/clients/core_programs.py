@@ -3,7 +3,7 @@
 import cupy
 import numpy as np
 import pytest
-from cuda.core import Device, LaunchConfig, Linker, LinkerOptions, Program, ProgramOptions, launch
+from cuda.core import Device, LaunchConfig, Linker, LinkerOptions, ObjectCode, Program, ProgramOptions, launch
 
 SQUARE = "__device__ int square(int x) { return x * x; }"
 KERNEL = """
@@ -62,3 +62,22 @@ def test_later_instructions_that_cub_uses():
     run(code.get_kernel("extremes"), 64, on_device, y)
     expected = [extreme(x.view(kind), axis=0) for kind in (np.int16, np.uint16) for extreme in (np.min, np.max)]
     assert y.get().tolist() == [row.view(np.int16).tolist() for row in expected]
+
+
+def test_vectors_of_32_bytes():
+    ptx = """.version 8.8
+    .target sm_100
+    .address_size 64
+    .entry reverse(.param .u64 p)
+    {
+        .reg .b32 r<8>;
+        .reg .b64 x, d<4>;
+        ld.param.u64 x, [p];
+        ld.global.v8.b32 {r0, r1, r2, r3, r4, r5, r6, r7}, [x];
+        ld.global.v4.b64 {d0, d1, d2, d3}, [x + 32];
+        st.global.v8.b32 [x], {r7, r6, r5, r4, r3, r2, r1, r0};
+        st.global.v4.b64 [x + 32], {d3, d2, d1, d0};
+    }"""
+    x = cupy.asarray(np.arange(16, dtype=np.int32))
+    run(ObjectCode.from_ptx(ptx.encode()).get_kernel("reverse"), 1, x)
+    assert x.get().tolist() == [7, 6, 5, 4, 3, 2, 1, 0, 14, 15, 12, 13, 10, 11, 8, 9]

@@ -62,7 +62,8 @@ void tw_read_vector(tw_front *f, uint32_t index, tw_data type, uint32_t count, t
 {
     tw_ir *ir = f->ir;
     const tw_operand *items = tw_items(f, tw_operand_at(f, index), count);
-    words[0] = words[1] = words[2] = words[3] = I32(0);
+    for (uint32_t i = 0; i < TW_MAX(4, count * type.bits / 32); i++)
+        words[i] = I32(0);
     for (uint32_t i = 0; i < count; i++) {
         const unsigned bit = i * type.bits;
         tw_value *x = BITS(tw_read_operand(f, &items[i], type));
@@ -85,7 +86,7 @@ void tw_write_vector(tw_front *f, uint32_t index, tw_data type, uint32_t count, 
     }
 }
 
-// One ld or st: up to 16 bytes, in memory or in the variables that hold a call's parameter.
+// One ld or st: up to 32 bytes, in memory or in the variables that hold a call's parameter.
 typedef struct transfer {
     tw_data type;
     uint32_t count, bytes;
@@ -99,11 +100,13 @@ static bool begin_transfer(tw_front *f, transfer *t, uint32_t address_operand)
 {
     const bool is_b128 = !f->types[0].kind && !tw_require(f, "b128");
     t->type = is_b128 ? TW_B64 : f->types[0];
-    t->count = is_b128 ? 2 : 1U << (tw_choose(f, "v2 v4") + 1);
+    // From capability 10.0, compilers join accesses into 32 bytes unasked.
+    const uint32_t most = f->frame->body->function->unit->target >= 100 ? 32 : 16;
+    t->count = is_b128 ? 2 : 1U << (tw_choose(f, most > 16 ? "v2 v4 v8" : "v2 v4") + 1);
     t->bytes = t->count * t->type.bits / 8;
     t->ordering = take_ordering(f);
-    if (t->bytes > 16)
-        tw_invalid(f, "a vector takes 16 bytes at most");
+    if (t->bytes > most)
+        tw_invalid(f, "a vector takes %u bytes at most", most);
     const int space = tw_take_space(f);
     const tw_operand *inner = tw_bracketed(f, address_operand);
     const tw_symbol *symbol = inner->symbol;
@@ -119,7 +122,7 @@ static bool begin_transfer(tw_front *f, transfer *t, uint32_t address_operand)
     } else {
         t->pointer = tw_read_pointer(f, address_operand, space);
     }
-    t->pointer.access.bytes = (uint8_t)t->bytes;
+    t->pointer.access.bytes = (uint8_t)TW_MIN(t->bytes, 16);
     t->pointer.access.scope = (uint8_t)t->ordering.scope;
     t->pointer.access.order = (uint8_t)TW_MAX(t->pointer.access.order, t->ordering.order);
     return !f->error->status;
@@ -144,7 +147,7 @@ static void load(tw_front *f, tw_ir *ir)
     if (t.pointer.access.order == TW_PLAIN && tw_take(f, "cg cv"))
         t.pointer.access.order = TW_RELAXED;
     skip_hints(f, 2);
-    tw_value *words[4] = {0};
+    tw_value *words[8] = {0};
     for (unsigned i = 0; t.parts && i * 4 < t.bytes; i++)
         words[i] = SHR(GET(t.parts[i]), t.shift);
     const tw_operand *inner = tw_bracketed(f, 1);
@@ -153,6 +156,8 @@ static void load(tw_front *f, tw_ir *ir)
         words[0] = load_constant(ir, t.pointer, inner->symbol->offset + inner->number.bits);
     else if (!t.parts)
         tw_load_words(ir, t.pointer.access, t.pointer.address, words);
+    if (!t.parts && t.bytes > 16)
+        tw_load_words(ir, t.pointer.access, ADD(t.pointer.address, 16), words + 4);
     if (t.ordering.acquires)
         tw_fence(ir, t.ordering.scope);
     tw_write_vector(f, 0, t.type, t.count, words);
@@ -166,12 +171,14 @@ static void store(tw_front *f, tw_ir *ir)
     if (t.pointer.access.space == TW_PARAMETER || t.pointer.access.order == TW_READ_ONLY)
         tw_invalid(f, "this space is read-only");
     skip_hints(f, 2);
-    tw_value *words[4];
+    tw_value *words[8];
     tw_read_vector(f, 1, t.type, t.count, words);
     if (t.ordering.releases)
         tw_fence(ir, t.ordering.scope);
     if (!t.parts)
         tw_store_words(ir, t.pointer.access, t.pointer.address, words);
+    if (!t.parts && t.bytes > 16)
+        tw_store_words(ir, t.pointer.access, ADD(t.pointer.address, 16), words + 4);
     for (unsigned i = 0; t.parts && i * 4 < t.bytes; i++)
         SET(t.parts[i], OR(AND(GET(t.parts[i]), ~(tw_ones(t.bytes * 8) << t.shift)), SHL(words[i], t.shift)));
 }
