@@ -65,3 +65,17 @@ def test_exception_in_debug_build():
     assert x[0] == 3
     with np.testing.assert_raises(ZeroDivisionError):
         kernel[1, 1](np.array([0]))
+
+
+def test_grid_barrier():
+    @cuda.jit("(int32[:, ::1],)")
+    def kernel(x):
+        column, grid = cuda.grid(1), cuda.cg.this_grid()
+        for row in range(1, x.shape[0]):
+            x[row, column] = x[row - 1, x.shape[1] - 1 - column] + 1
+            grid.sync()
+
+    blocks = next(iter(kernel.overloads.values())).max_cooperative_grid_blocks(40)
+    x = np.zeros((20, blocks * 40), np.int32)
+    kernel[blocks, 40](x)
+    assert_array_equal(x, np.broadcast_to(np.arange(20)[:, None], x.shape))

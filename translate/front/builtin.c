@@ -76,6 +76,39 @@ static tw_value *fail_assertion(tw_front *f, tw_value *const *words)
     return NULL;
 }
 
+// Numba's grid barrier calls these two, whose code in NVIDIA's device runtime has no PTX.
+static tw_value *grid_handle(tw_front *f, tw_value *const *words)
+{
+    (void)words;
+    return tw_grid_workspace(f->ir);
+}
+
+// The blocks' shares add up to the counter's top bit, which so flips when the last of them arrives.
+static tw_value *sync_grid(tw_front *f, tw_value *const *words)
+{
+    static const tw_access word = {
+        .space = TW_DEVICE, .bytes = 4, .order = TW_RELAXED, .scope = TW_SCOPE_DEVICE};
+    (void)words;
+    tw_ir *ir = f->ir;
+    tw_block *skip = tw_if(ir, EQ(tw_grid_workspace(ir), 0));
+    tw_build_fault(ir, TW_FAULT_TRAP);
+    tw_end(ir, skip);
+    tw_effect(ir, TW_BARRIER, NULL);
+    skip = tw_if(ir, EQ(THREAD(), 0));
+    tw_value *counter = ADD(HEADER(log), offsetof(tw_log_header, grid_barrier[1]));
+    tw_value *others = SUB(MUL(MUL(HEADER(grid_x), HEADER(grid_y)), HEADER(grid_z)), 1);
+    tw_value *is_first = EQ(OR(OR(tw_block_index(ir, 0), tw_block_index(ir, 1)), tw_block_index(ir, 2)), 0);
+    tw_fence(ir, TW_SCOPE_DEVICE);
+    tw_value *before = tw_atomic_op(ir, word, TW_ATOMIC_ADD, counter,
+                                    SELECT(is_first, SUB(I32(INT32_MIN), others), I32(1)), NULL);
+    tw_block *top = tw_end(ir, tw_block_new(ir));
+    tw_jump_if(ir, SGE(XOR(tw_load(ir, word, counter), before), 0), top);
+    tw_fence(ir, TW_SCOPE_DEVICE);
+    tw_end(ir, skip);
+    tw_effect(ir, TW_BARRIER, NULL);
+    return I32(0);
+}
+
 tw_values tw_call_builtin(tw_front *f, tw_word name, tw_values arguments)
 {
     static const struct {
@@ -87,6 +120,8 @@ tw_values tw_call_builtin(tw_front *f, tw_word name, tw_values arguments)
         {"__assertfail", 9, fail_assertion},
         {"malloc", 2, tw_build_malloc},
         {"free", 2, tw_build_free},
+        {"cudaCGGetIntrinsicHandle", 1, grid_handle},
+        {"cudaCGSynchronize", 3, sync_grid},
     };
     tw_ir *ir = f->ir;
     tw_values results = {0};

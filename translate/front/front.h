@@ -99,6 +99,8 @@ uint32_t tw_part_count(const tw_symbol *symbol);
 tw_value *tw_special_register(tw_front *f, const tw_operand *operand);
 tw_value *tw_thread_index(tw_ir *ir, unsigned axis);
 tw_value *tw_block_index(tw_ir *ir, unsigned axis);
+// A generic pointer to two words for the grid's barrier, or null unless the launch is cooperative.
+tw_value *tw_grid_workspace(tw_ir *ir);
 
 // An address and its space.
 typedef struct tw_pointer {

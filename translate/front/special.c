@@ -63,7 +63,7 @@ static tw_value *lane_mask(tw_ir *ir, int which)
 }
 
 // Cooperative groups finds its grid barrier through two of the environment registers.
-static tw_value *grid_workspace(tw_ir *ir)
+tw_value *tw_grid_workspace(tw_ir *ir)
 {
     tw_value *pointer = SUB(ADD(HEADER(log), offsetof(tw_log_header, grid_barrier)), HEADER(bias));
     ir->needs.flags |= TW_NEEDS_GRID_BARRIER;
@@ -85,7 +85,7 @@ tw_value *tw_special_register(tw_front *f, const tw_operand *operand)
     if (tw_word_among(name, "%clock_hi %globaltimer_hi") >= 0)
         return HIGH(read_clock(f));
     if ((which = tw_word_among(name, "%envreg1 %envreg2")) >= 0)
-        return which ? LOW(grid_workspace(ir)) : HIGH(grid_workspace(ir));
+        return which ? LOW(tw_grid_workspace(ir)) : HIGH(tw_grid_workspace(ir));
     if ((which = tw_word_among(name, "%laneid %warpid %nwarpid %smid %nsmid %gridid %dynamic_smem_size "
                                      "%total_smem_size")) >= 0) {
         tw_value *dynamic = HEADER(dynamic_shared);
