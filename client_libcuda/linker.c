@@ -74,7 +74,9 @@ static bool add_archive(tw_bundle *bundle, tw_span data, tw_error *error)
     if (data.size < SARMAG || memcmp(data.bytes, ARMAG, SARMAG) != 0)
         return tw_fail(error, TW_INVALID_IMAGE, "the library is not an archive");
     struct ar_hdr header;
-    for (size_t at = SARMAG; at + sizeof header <= data.size;) {
+    for (size_t at = SARMAG; at < data.size;) {
+        if (sizeof header > data.size - at)
+            return tw_fail(error, TW_INVALID_IMAGE, "the library ends within a member's header");
         memcpy(&header, data.bytes + at, sizeof header);
         char digits[sizeof header.ar_size + 1] = {0};
         memcpy(digits, header.ar_size, sizeof header.ar_size);

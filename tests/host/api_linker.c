@@ -1,6 +1,10 @@
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
+#include "tests/conformance/random.h"
 #include "tests/host/api.h"
 
 #define HEAD ".version 7.0\n.target sm_75\n.address_size 64\n"
@@ -68,9 +72,56 @@ static void the_log_names_what_is_wrong(void **state)
     check_refusal((char[]){HEAD ".visible .entry k() { frobnicate; ret; }"}, "frobnicate");
 }
 
+// Through a file, so that the library knows the size.
+static CUresult load_bytes(const void *bytes, size_t size)
+{
+    char path[64];
+    int file = memfd_create("image", 0);
+    EQUAL(write(file, bytes, size), size);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    CUmodule loaded;
+    CUresult result = cuModuleLoad(&loaded, path);
+    close(file);
+    return result ? result : cuModuleUnload(loaded);
+}
+
+// What CUDA does with such bytes is not defined.
+static void damaged_images_and_libraries_are_refused(void **state)
+{
+    (void)state;
+    if (!on_telewarp())
+        skip();
+    CUlinkState linker;
+    void *image;
+    size_t size;
+    OK(cuLinkCreate(0, NULL, NULL, &linker));
+    char library[] = "!<arch>\nmember.o/       0           0     0     644     99        `\n\177ELF";
+    for (size_t length = 1; length < sizeof library; length++) {
+        // A library may end between two members.
+        CUresult result = cuLinkAddData(linker, CU_JIT_INPUT_LIBRARY, library, length, "", 0, NULL, NULL);
+        EQUAL(result, length != 8 ? CUDA_ERROR_INVALID_IMAGE : CUDA_SUCCESS);
+    }
+    OK(add_text(linker, callee));
+    assert_int_equal(cuLinkComplete(linker, &image, &size), CUDA_SUCCESS);
+    for (size_t length = 8; length < size; length += 7)
+        FAILS(load_bytes(image, length), INVALID_IMAGE);
+    uint8_t *bytes = image;
+    uint64_t seed = 3;
+    for (int round = 0; round < 100; round++) {
+        uint32_t at = 8 + random_below(&seed, 32), change = 1 + random_below(&seed, 255);
+        bytes[at] ^= (uint8_t)change;
+        CUresult result = load_bytes(image, size);
+        EQUAL(!result || result == CUDA_ERROR_INVALID_IMAGE || result == CUDA_ERROR_INVALID_PTX, true);
+        bytes[at] ^= (uint8_t)change;
+    }
+    OK(load_bytes(image, size));
+    OK(cuLinkDestroy(linker));
+}
+
 int test_linker(void)
 {
     const struct CMUnitTest linker[] = {API_TEST(linked_units_call_each_other),
-                                        API_TEST(the_log_names_what_is_wrong)};
+                                        API_TEST(the_log_names_what_is_wrong),
+                                        API_TEST(damaged_images_and_libraries_are_refused)};
     return cmocka_run_group_tests(linker, NULL, NULL);
 }
