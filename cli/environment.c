@@ -33,6 +33,8 @@ bool tw_make_compilers_keep_ptx(const char *libraries)
            // CuPy's prebuilt CUB scans need capability 10.0, and CuPy takes no notice when they fail to
            // launch.
            !setenv("CUPY_ACCELERATORS", "", false) &&
+           // For programs that run nvcc to get a cubin.
+           !setenv("NVCC_APPEND_FLAGS", "-lineinfo", false) &&
            // Triton's machine code holds its PTX unless this is on.
            !setenv("TRITON_DISABLE_LINE_INFO", "0", true);
 }

@@ -17,7 +17,7 @@ function(client_test name)
   tw_program_test(clients.${name} ${TELEWARP_CLIENTS_PYTHON} -m pytest -q -p no:cacheprovider --tb=short
                   --disable-warnings ${ARGN})
   set_property(TEST clients.${name}.vulkan clients.${name}.opencl APPEND PROPERTY ENVIRONMENT
-               CUPY_CACHE_DIR=${caches}/cupy TRITON_CACHE_DIR=${caches}/triton)
+               CUPY_CACHE_DIR=${caches}/cupy TRITON_CACHE_DIR=${caches}/triton NVCC=${TELEWARP_NVCC})
 endfunction()
 
 # One process, since importing the packages takes as long as the tests.

@@ -2,6 +2,7 @@
 
 import cupy
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 random = np.random.default_rng(1)
@@ -36,7 +37,8 @@ def test_sorting():
     same(lambda xp, x: xp.sort(x), random.standard_normal(3000, np.float32))
 
 
-def test_raw_kernel():
+@pytest.mark.parametrize("backend", ["nvrtc", "nvcc"])
+def test_raw_kernel(backend):
     reverse = cupy.RawKernel(
         """extern "C" __global__ void reverse(int *x)
         {
@@ -47,6 +49,7 @@ def test_raw_kernel():
             x[threadIdx.x] = copy[blockDim.x - 1 - threadIdx.x];
         }""",
         "reverse",
+        backend=backend,
     )
     x = np.arange(300, dtype=np.int32).reshape(3, 100)
     y = cupy.asarray(x)
