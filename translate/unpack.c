@@ -41,6 +41,27 @@ static bool expand(const tw_code *code, char *bytes, size_t *size, tw_error *err
     return true;
 }
 
+// Lines end in NULs. When the linker is given one text several times, it sets the copies end to end.
+static bool add_section(tw_texts *texts, tw_span rest, tw_error *error)
+{
+    static const char heading[] = "\0.version";
+    const size_t length = sizeof heading - 1;
+    do {
+        const uint8_t *own = memmem(rest.bytes, rest.size, heading + 1, length - 1);
+        const uint8_t *next =
+            own ? memmem(own, rest.size - (size_t)(own - rest.bytes), heading, length) : NULL;
+        const size_t size = next ? (size_t)(next - rest.bytes) : rest.size;
+        char *text = take(texts, size, error);
+        if (!text)
+            return false;
+        for (size_t i = 0; i < size; i++)
+            text[i] = (char)(rest.bytes[i] ? rest.bytes[i] : '\n');
+        tw_push(&texts->arena, texts->sources, (tw_source){text, size});
+        rest = (tw_span){rest.bytes + size, rest.size - size};
+    } while (rest.size);
+    return true;
+}
+
 static bool add_cubin(tw_texts *texts, tw_span cubin, tw_error *error)
 {
     tw_elf elf;
@@ -49,12 +70,8 @@ static bool add_cubin(tw_texts *texts, tw_span cubin, tw_error *error)
     uint32_t before = texts->sources.count;
     tw_span section;
     for (size_t cursor = 0; tw_elf_next(&elf, TW_CUBIN_PTX_SECTION, &cursor, &section);) {
-        char *text = take(texts, section.size, error);
-        if (!text)
+        if (!add_section(texts, section, error))
             return false;
-        for (size_t i = 0; i < section.size; i++)
-            text[i] = (char)(section.bytes[i] ? section.bytes[i] : '\n');
-        tw_push(&texts->arena, texts->sources, (tw_source){text, section.size});
     }
     return texts->sources.count > before || tw_fail_without_ptx(error);
 }

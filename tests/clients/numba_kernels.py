@@ -56,9 +56,14 @@ def test_linking_with_cuda_c():
 
 
 def test_exception_in_debug_build():
-    @cuda.jit(debug=True, opt=False)
+    debug = cuda.jit(debug=True, opt=False)
+    # A function with two callers is linked twice.
+    inner = debug(lambda x: x // 2)
+    outer = debug(lambda x: inner(x) * 2)
+
+    @debug
     def kernel(x):
-        x[0] = 12 // x[0]
+        x[0] = inner(x[0] + 20) // outer(x[0])
 
     x = np.array([4])
     kernel[1, 1](x)
