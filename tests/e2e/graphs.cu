@@ -40,7 +40,9 @@ int main()
     check_launch(executable, stream, values, 77);
 
     cudaGraphExecUpdateResultInfo info;
-    CUDA(cudaGraphExecUpdate(executable, capture(stream, values, &host_bias, 2), &info));
+    cudaGraph_t changed = capture(stream, values, &host_bias, 2);
+    CUDA(cudaGraphExecUpdate(executable, changed, &info));
+    CUDA(cudaGraphDestroy(changed));
     check_launch(executable, stream, values, 84);
 
     cudaGraphNode_t nodes[5];
