@@ -2,7 +2,8 @@ pkg_check_modules(CLI_LIBS REQUIRED IMPORTED_TARGET jansson SPIRV-Tools)
 # SPIRV-Tools is a static C++ library.
 target_link_libraries(PkgConfig::CLI_LIBS INTERFACE stdc++ m)
 
-add_executable(telewarp cache.c daemon.c devices.c environment.c main.c modules.c run.c translate.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(telewarp ${sources})
 target_link_libraries(telewarp PRIVATE tw_proto tw_translate tw_unpack PkgConfig::CLI_LIBS)
 # It finds these by their place beside it.
 add_dependencies(telewarp telewarpd cuda keep_ptx)

@@ -10,12 +10,9 @@ add_library(tw_per_thread_calls OBJECT ${stream_sources})
 target_compile_definitions(tw_per_thread_calls PRIVATE TW_PER_THREAD)
 target_link_libraries(tw_per_thread_calls PRIVATE tw_proto)
 
-add_library(cuda SHARED
-  callback.c context.c context_settings.c device.c driver.c function.c handle.c image.c launch.c link.c
-  lookup.c memory.c module.c module_calls.c pointer.c staging.c stream.c symbols.c transfer.c undocumented.c
-  backlog.c batch.c jit.c linker.c managed.c pool.c registration.c value.c virtual.c
-  action.c capture.c executable.c graph.c node_calls.c plan.c user_object.c
-  array.c texture.c texture_layout.c texture_reference.c ${stream_sources})
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+list(REMOVE_ITEM sources heap.c)
+add_library(cuda SHARED ${sources})
 target_link_libraries(cuda PRIVATE tw_per_thread_calls tw_heap tw_proto ${NETTLE_ARCHIVE} Threads::Threads)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # Distributions build their archives for executables; they suit a library once their symbols are local, and

@@ -1,1 +1,2 @@
-add_library(tw_common STATIC arena.c elf_file.c error.c fatbin.c file.c log.c map.c options.c setting.c text.c uuid.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(tw_common STATIC ${sources})

@@ -19,9 +19,8 @@ function(host_program name)
   target_include_directories(${name} SYSTEM PRIVATE ${toolkit}/include)
   target_link_libraries(${name} PRIVATE cuda tw_proto PkgConfig::CMOCKA Threads::Threads)
 endfunction()
-host_program(test_api api.c api_capture.c api_code.c api_contexts.c api_graphs.c
-  api_host_memory.c api_linker.c api_memory.c
-  api_order.c api_pools.c api_streams.c api_virtual.c)
+file(GLOB api_sources CONFIGURE_DEPENDS api*.c)
+host_program(test_api ${api_sources})
 host_program(test_bad_client bad_client.c)
 host_program(puppet puppet.c)
 tw_program_test(host.api $<TARGET_FILE:test_api> ${CMAKE_CURRENT_SOURCE_DIR}/kernels.ptx)
