@@ -100,14 +100,18 @@ void tw_catalog_probe(tw_catalog *catalog, Tw__Backend backend, bool hurry, cons
         finish_probe(catalog, start_probe(TW_OPENCL, state_dir));
 }
 
+static bool have_one_driver(const tw_device_info *a, const tw_device_info *b)
+{
+    return a->backend == b->backend && !strcmp(a->driver, b->driver);
+}
+
 bool tw_catalog_lists(const tw_catalog *catalog, size_t index, Tw__Backend backend)
 {
     const tw_device_info *device = &catalog->devices[index];
     for (size_t i = 0; i < index; i++) {
         const tw_device_info *earlier = &catalog->devices[i];
         // Two cards of one model can share a made-up UUID, but then they also share a driver.
-        bool same_driver = earlier->backend == device->backend && !strcmp(earlier->driver, device->driver);
-        if (is_usable(earlier, backend) && !same_driver &&
+        if (is_usable(earlier, backend) && !have_one_driver(earlier, device) &&
             !memcmp(earlier->uuid, device->uuid, sizeof device->uuid))
             return false;
     }
@@ -122,7 +126,7 @@ const char *tw_catalog_unused_because(const tw_catalog *catalog, size_t index, T
     if (has_gpu(catalog, backend))
         return "a CPU serves only when there is no GPU";
     for (size_t i = 0; i < index; i++) {
-        if (is_usable(&catalog->devices[i], backend))
+        if (is_usable(&catalog->devices[i], backend) && !have_one_driver(&catalog->devices[i], device))
             return "the CPU already serves through another driver";
     }
     return "";

@@ -47,6 +47,7 @@ static void the_cpu_serves_once_and_only_without_a_gpu(void **state)
 {
     (void)state;
     check("vc1 oc2", TW__BACKEND__ANY, "UL");
+    check("oc1 oc2", TW__BACKEND__ANY, "UU");
     check("vc1 og2 oc3", TW__BACKEND__ANY, "LUL");
     check("vg1 vc2 oc3", TW__BACKEND__OPENCL, "HHU");
 }
