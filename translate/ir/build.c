@@ -163,6 +163,13 @@ uint32_t tw_control_words(tw_ir *ir, uint32_t count)
     return ir->control_bytes - count * 4;
 }
 
+tw_block *tw_begin_entry(tw_ir *ir)
+{
+    tw_block *old = ir->entry;
+    ir->here = ir->entry = tw_block_new(ir);
+    return old;
+}
+
 void tw_branch(tw_ir *ir, tw_value *condition, tw_block *yes, tw_block *no)
 {
     ir->here->condition = condition;

@@ -106,6 +106,9 @@ tw_value *tw_ballot(tw_ir *ir, tw_value *mask, tw_value *condition);
 // The offset of new words in the control space.
 uint32_t tw_control_words(tw_ir *ir, uint32_t count);
 
+// Continues in a new entry block. Gives the old one, to which the new code must jump in the end.
+tw_block *tw_begin_entry(tw_ir *ir);
+
 // These end the current block.
 void tw_jump(tw_ir *ir, tw_block *target);
 void tw_branch(tw_ir *ir, tw_value *condition, tw_block *yes, tw_block *no);

@@ -61,8 +61,7 @@ static layout lay_out(tw_ir *ir)
         (uint64_t)ir->local_bytes * ir->threads > MAX_PRIVATE_BYTES_IN_GROUP)
         l.local = in_scratch(ir, (uint64_t)ir->local_bytes * ir->threads);
 
-    tw_block *start = ir->entry;
-    ir->here = ir->entry = tw_block_new(ir);
+    tw_block *start = tw_begin_entry(ir);
     tw_value *group = group_axis(ir, TW_GROUP, 2);
     for (unsigned axis = 2; axis--;)
         group = ADD(MUL(group, group_axis(ir, TW_GROUPS, axis)), group_axis(ir, TW_GROUP, axis));

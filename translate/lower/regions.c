@@ -31,9 +31,7 @@ void tw_find_regions(tw_ir *ir, const bool *cuts)
     cutter c = {.cuts = cuts};
     tw_region border;
     tw_blocks work = {0};
-    tw_block *start = ir->entry;
-    ir->here = ir->entry = tw_block_new(ir);
-    tw_jump(ir, start);
+    tw_jump(ir, tw_begin_entry(ir));
     tw_rewrite(ir, isolate, &c);
     tw_push(ir->arena, c.barriers, ir->entry);
     tw_push(ir->arena, c.barriers, ir->exit);

@@ -42,7 +42,7 @@ static void build_loops(tw_ir *ir, turns *t, uint32_t invocations)
     tw_jump(ir, parked);
     ir->exit = tw_block_new(ir);
 
-    ir->here = ir->entry = tw_block_new(ir);
+    tw_begin_entry(ir);
     SET(t->place, I32(0));
     tw_block *phase = tw_end(ir, tw_block_new(ir));
     SET(t->thread, THREAD());
