@@ -109,6 +109,34 @@ static tw_value *directed_fma(tw_ir *ir, const tw_value *value)
                        is_near);
 }
 
+// One fma gives x * y - z, which has the sign of the error in a product, a quotient or a root even if it
+// underflows. It is NaN where an operand is not finite, and those results are exact.
+static tw_value *redirect_by_residue(tw_ir *ir, const tw_value *value, tw_value *nearest, tw_value *x,
+                                     tw_value *y, tw_value *z)
+{
+    tw_value *residue = FMA(x, y, FNEG(z)), *is_number = FEQ(residue, residue);
+    if (value->op == TW_FSQRT)
+        is_number = AND(is_number, FLT(CONSTANT(z->type, 0), z));
+    return redirect(ir, (tw_rounding)value->imm, nearest, nearest,
+                    AND(is_number, SLT(BITS(FMA(FNEG(x), y, z)), 0)), AND(is_number, SLT(BITS(residue), 0)));
+}
+
+static tw_value *lower_directed(tw_ir *ir, tw_value *value, void *user)
+{
+    (void)user;
+    if ((value->op != TW_FMUL && value->op != TW_FDIV && value->op != TW_FSQRT) || value->imm == TW_NEAREST ||
+        !has_fma(ir, value->type))
+        return NULL;
+    tw_value *x = value->arg[0], *y = value->arg[1],
+             *nearest = tw_rounded(ir, value->op, TW_NEAREST, x, y, NULL);
+    if (value->op == TW_FMUL)
+        return redirect_by_residue(ir, value, nearest, FNEG(x), y, FNEG(nearest));
+    if (value->op == TW_FSQRT)
+        return redirect_by_residue(ir, value, nearest, nearest, nearest, x);
+    x = BITCAST(x->type, XOR(BITS(x), AND(BITS(y), tw_sign_bit(y->type))));
+    return redirect_by_residue(ir, value, nearest, nearest, FABS(y), x);
+}
+
 static tw_value *min_or_max(tw_ir *ir, tw_op op, tw_value *x, tw_value *y)
 {
     // A constant settles NaN, and zeros too unless it is the zero that loses.
@@ -279,6 +307,7 @@ void tw_lower_floats(tw_ir *ir)
 {
     if (!has(ir, TW_HAS_APPROXIMATIONS))
         tw_rewrite(ir, tw_lower_approximation, NULL);
+    tw_rewrite(ir, lower_directed, NULL);
     tw_rewrite(ir, lower_quickly, NULL);
     tw_rewrite(ir, lower_choices, NULL);
     tw_rewrite(ir, lower_through_double, NULL);
