@@ -44,6 +44,8 @@
     X(DENORM64, "denorm64")                                                                                 \
     /* Barriers may stand inside branches and nested loops. PoCL miscompiles those. */                      \
     X(NESTED_BARRIERS, "nested-barriers")                                                                   \
+    /* Barriers are instructions, as on a GPU. CPU drivers cut the kernel at each, which is slow work. */   \
+    X(CHEAP_BARRIERS, "cheap-barriers")                                                                     \
     /* Cooperative matrices for all of translate/matrices.h. The self-test checks their layout. */          \
     X(MATRICES, "matrices")                                                                                 \
     /* VK_KHR_shader_integer_dot_product. */                                                                \

@@ -70,6 +70,46 @@ static void rounds_only_where_needed(void **state)
     check(cases, TW_COUNT(cases));
 }
 
+#define SHUFFLE_IN(mask) "shfl.sync.bfly.b32 %r2, %r1, 1, 31, " mask "; st.global.u32 [%d1], %r2;"
+#define ARMS(first, second) \
+    KERNEL(THREAD_IN("%r1") "setp.lt.u32 %p1, %r1, 5; @%p1 bra other;" first "ret; other:" second)
+#define ACTIVE_SHUFFLE "activemask.b32 %r3;" SHUFFLE_IN("%r3")
+
+static void lanes_meet_wherever_their_masks_may_be_equal(void **state)
+{
+    (void)state;
+    static const expectation cases[] = {
+        {ARMS(SHUFFLE, "ld.global.u32 %r3, [%d1];" SHUFFLE_IN("%r3")), "barrier", NULL},
+        {ARMS(SHUFFLE_IN("-32") SHUFFLE SHUFFLE_IN("-32"), SHUFFLE_IN("31") SHUFFLE SHUFFLE_IN("31")),
+         "barrier", NULL},
+        // Lanes that skip the first of two meet the others there, from the second. Those that exit do not.
+        {KERNEL(THREAD_IN("%r1") "setp.lt.u32 %p1, %r1, 5; @%p1 bra on;" SHUFFLE "on:" SHUFFLE), "barrier",
+         NULL},
+        {KERNEL(THREAD_IN(
+             "%r1") "setp.eq.u64 %p2, %d1, 8; @%p2 bra on; setp.lt.u32 %p1, %r1, 5; @%p1 trap;" SHUFFLE
+                    "on:" SHUFFLE),
+         "shuffle", "barrier"},
+        {ARMS(SHUFFLE_IN("-32"), SHUFFLE_IN("31")), "shuffle", "barrier"},
+        {ARMS(ACTIVE_SHUFFLE, ACTIVE_SHUFFLE), "shuffle", "barrier"},
+    };
+    check(cases, TW_COUNT(cases));
+}
+
+#define FENCED_LOOP(step)                                                                                    \
+    KERNEL(THREAD_IN("%r1") "mad.wide.u32 %d1, %r1, 8, %d1; poll: membar.gl; ld.global.u64 %d2, [%d1];" step \
+                            "setp.eq.u64 %p1, %d2, 0; @%p1 bra poll;")
+
+static void a_fence_makes_a_plain_load_poll(void **state)
+{
+    (void)state;
+    static const expectation cases[] = {
+        {FENCED_LOOP(""), "barrier", NULL},
+        // A walk through a list waits for nobody.
+        {FENCED_LOOP("ld.global.u64 %d1, [%d1+8];"), "fence", "barrier"},
+    };
+    check(cases, TW_COUNT(cases));
+}
+
 static void barriers_order_global_memory_beside_its_writes(void **state)
 {
     (void)state;
@@ -113,6 +153,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rounds_only_where_needed),
+        cmocka_unit_test(lanes_meet_wherever_their_masks_may_be_equal),
+        cmocka_unit_test(a_fence_makes_a_plain_load_poll),
         cmocka_unit_test(barriers_order_global_memory_beside_its_writes),
         cmocka_unit_test(generic_addresses_are_resolved),
         cmocka_unit_test(only_unrounded_products_are_fused),

@@ -92,7 +92,7 @@
       EFFECT) /* all that have not exited; `imm` is 1 if global memory is not at stake */               \
     X(NAMED_BARRIER, "named_barrier", EFFECT) /* id, threads; `imm` is 1 to wait */                     \
     X(WARP_SYNC, "warp_sync", EFFECT)         /* mask */                                                \
-    X(SHUFFLE, "shuffle", READ)               /* mask, value, lane */                                   \
+    X(SHUFFLE, "shuffle", READ)               /* mask, value, lane; `imm` is 1 if the lanes have met */ \
     X(BALLOT, "ballot", READ)                 /* mask, bool */                                          \
     X(MMA, "mma", READ)                       /* A, B, C; `imm` indexes tw_native_products */           \
     X(ACTIVE_MASK, "active_mask", READ)                                                                 \

@@ -2,24 +2,53 @@
 #include "translate/ir/flow.h"
 #include "translate/lower/sync.h"
 
+enum {
+    SEARCH_DEPTH = 8
+};
+
 // Whether `value` is computed from something that `loop` carries from one turn to the next.
-static bool moves_on(const tw_value *value, const tw_loop *loop, unsigned depth)
+static bool moves_on(const tw_value *value, const tw_loop *loop, bool follows_loads, unsigned depth)
 {
     if (!value->block || !tw_loop_contains(loop, value->block))
         return false;
     if (value->op == TW_GET)
         return value->block == loop->header;
     tw_each_arg (a, value)
-        if (depth && value->op != TW_LOAD && moves_on(value->arg[a], loop, depth - 1))
+        if (depth && (follows_loads || value->op != TW_LOAD) &&
+            moves_on(value->arg[a], loop, follows_loads, depth - 1))
             return true;
     return false;
 }
 
+// By loop id: whether it holds this operation.
+static bool *find_loops_with(tw_ir *ir, tw_op op)
+{
+    bool *has_it = tw_new(ir->arena, bool, ir->loop_count);
+    tw_each (i, ir->blocks)
+        tw_each_value (value, ir->blocks.at[i])
+            for (const tw_loop *loop = value->op == op ? value->block->loop : NULL; loop; loop = loop->parent)
+                has_it[loop->id] = true;
+    return has_it;
+}
+
+void tw_relax_fenced_loads(tw_ir *ir)
+{
+    const bool *has_fence = find_loops_with(ir, TW_FENCE), *has_barrier = find_loops_with(ir, TW_BARRIER);
+    tw_each (i, ir->blocks) {
+        tw_each_value (value, ir->blocks.at[i]) {
+            if (value->op != TW_LOAD || value->access.order != TW_PLAIN || value->access.space > TW_SHARED)
+                continue;
+            // At a barrier, whoever is to write gets a turn anyway.
+            for (const tw_loop *loop = value->block->loop; loop && !has_barrier[loop->id];
+                 loop = loop->parent)
+                if (has_fence[loop->id] && !moves_on(value->arg[0], loop, true, SEARCH_DEPTH))
+                    value->access.order = TW_RELAXED;
+        }
+    }
+}
+
 static bool watches(const tw_value *value)
 {
-    enum {
-        SEARCH_DEPTH = 8
-    };
     if (!tw_is_access(value) || value->access.space == TW_LOCAL || value->access.never_waits ||
         !value->block->loop)
         return false;
@@ -27,8 +56,8 @@ static bool watches(const tw_value *value)
         return value->op == TW_LOAD && value->access.order >= TW_RELAXED;
     // A lock-free update tries again with what it saw, and a hash table with the next slot. Neither waits.
     if (value->access.atomic == TW_ATOMIC_CAS)
-        return !moves_on(value->arg[2], value->block->loop, SEARCH_DEPTH) &&
-               !moves_on(value->arg[0], value->block->loop, SEARCH_DEPTH);
+        return !moves_on(value->arg[2], value->block->loop, false, SEARCH_DEPTH) &&
+               !moves_on(value->arg[0], value->block->loop, false, SEARCH_DEPTH);
     // Nor does a counter that hands out work.
     const tw_value *step = value->arg[1];
     const bool counts_up =

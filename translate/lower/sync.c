@@ -18,7 +18,8 @@ static bool involves_others(const tw_ir *ir)
 {
     tw_each (i, ir->blocks)
         tw_each_value (value, ir->blocks.at[i])
-            if (value->op >= TW_BARRIER || (tw_is_access(value) && value->access.order >= TW_RELAXED))
+            if (value->op >= TW_BARRIER || value->op == TW_FENCE ||
+                (tw_is_access(value) && value->access.order >= TW_RELAXED))
                 return true;
     return false;
 }
@@ -132,7 +133,9 @@ static bool choose_rounds(tw_ir *ir, const facts *f)
         const uint32_t exchanges = count_exchanges(block);
         region->exchanges += exchanges;
         if (exchanges && region->emulates_warps)
-            region->runs_in_rounds |= !f->can_hold_barrier[block->id] || region->exchanges > MAX_EXCHANGES;
+            region->runs_in_rounds |=
+                !f->can_hold_barrier[block->id] ||
+                (region->exchanges > MAX_EXCHANGES && !tw_has(&ir->caps, TW_HAS_CHEAP_BARRIERS));
         else if (exchanges)
             ir->needs.flags |= TW_NEEDS_WARP32;
         any |= region->runs_in_rounds;
@@ -159,8 +162,7 @@ static void lighten_barriers(tw_ir *ir)
 
 static void clear_control(tw_ir *ir, uint32_t bytes)
 {
-    tw_block *start = ir->entry;
-    ir->here = ir->entry = tw_block_new(ir);
+    tw_block *start = tw_begin_entry(ir);
     tw_block *skip = tw_if(ir, EQ(THREAD(), 0));
     for (uint32_t offset = 0; offset < bytes; offset += 4)
         tw_store(ir, TW_CONTROL_WORD, I32(offset), I32(0));
@@ -176,6 +178,7 @@ bool tw_lower_sync(tw_ir *ir, tw_error *error)
     tw_lower_named_barriers(ir);
     if (!tw_find_loops(ir, error))
         return false;
+    tw_relax_fenced_loads(ir);
     cut_into_regions(ir);
     if (!tw_find_loops(ir, error))
         return false;

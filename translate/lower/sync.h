@@ -19,6 +19,7 @@ typedef struct tw_region {
     bool runs_in_rounds;
     bool writes_global;
     uint32_t exchanges;
+    struct tw_meetings *meetings;
     struct tw_machine *machine;
 } tw_region;
 
@@ -48,6 +49,8 @@ uint32_t tw_control_array(tw_ir *ir);
 
 // Barriers with a count of threads become counters that warps poll.
 void tw_lower_named_barriers(tw_ir *ir);
+// A fence makes even a plain load look again, so programs poll that way. Such loads become relaxed ones.
+void tw_relax_fenced_loads(tw_ir *ir);
 // By loop id: TW_SAME_IN_BLOCK for a loop that does not wait for another thread's write. For one that does,
 // TW_VARIES if a warp's lanes may leave it one by one, and else TW_SAME_IN_WARP.
 uint8_t *tw_find_polling_loops(tw_ir *ir, const tw_spreads *divergence);
