@@ -30,9 +30,6 @@ bool tw_make_compilers_keep_ptx(const char *libraries)
            prepend("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=", "4096") &&
            // Spares CuPy the making of machine code, and keeps it from what it has cached for a real GPU.
            !setenv("CUPY_COMPILE_WITH_PTX", "1", false) &&
-           // CuPy's prebuilt CUB scans need capability 10.0, and CuPy takes no notice when they fail to
-           // launch.
-           !setenv("CUPY_ACCELERATORS", "", false) &&
            // For programs that run nvcc to get a cubin.
            !setenv("NVCC_APPEND_FLAGS", "-lineinfo", false) &&
            // Triton's machine code holds its PTX unless this is on.

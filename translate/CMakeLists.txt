@@ -1,8 +1,9 @@
 add_library(tw_translate STATIC caps.c translate.c
   ptx/body.c ptx/declare.c ptx/lexer.c ptx/module.c ptx/number.c ptx/variables.c
   front/address.c front/barrier.c front/bits.c front/builtin.c front/compare.c front/control.c front/convert.c
-  front/cube.c front/float.c front/fragment.c front/frame.c front/heap.c front/integer.c front/kernel.c
-  front/matrix.c front/memory.c front/operand.c front/plan.c front/product.c front/routine.c front/sample.c
+  front/copy.c front/cube.c front/float.c front/fragment.c front/frame.c front/heap.c front/integer.c
+  front/kernel.c front/matrix.c front/mbarrier.c front/memory.c front/operand.c front/plan.c front/product.c
+  front/repeat.c front/routine.c front/sample.c
   front/special.c front/statement.c front/surface.c front/texel.c front/texture.c front/video.c front/warp.c
   ir/build.c ir/flow.c ir/fold.c ir/ir.c ir/loops.c ir/print.c ir/promote.c ir/simplify.c ir/spread.c
   ir/validate.c

@@ -27,6 +27,16 @@ def test_reductions():
     same(lambda xp, x: x.cumsum(), x)
 
 
+def test_prebuilt_scans():
+    """CuPy's own CUB is PTX for capability 12.0, and CuPy takes no notice if it fails to launch."""
+    assert cupy._core.get_routine_accelerators()
+    x = random.integers(-1000, 1000, 30_001)
+    same(lambda xp, x: x.cumsum(), x)
+    # Neither end of the result is aligned for a bulk copy.
+    same(lambda xp, x: xp.cumsum(x[1:-1], out=x[1:-1]).base, x)
+    same(lambda xp, x: x.cumprod(), np.sign(x + 0.5).astype(np.float32))
+
+
 def test_indexing():
     x = random.random(500, np.float32)
     same(lambda xp, x, at: x[at], x, random.integers(-500, 500, 200))

@@ -33,6 +33,7 @@ foreach(topic
     device_heap stack_limit thrust cub)
   e2e_program(${topic} ${topic}.cu ${PTX})
 endforeach()
+e2e_program(bulk_copy bulk_copy.cu -arch=compute_90)
 # Kernels that break a rule on purpose, or that have the shape of those that hang on CUDA itself
 # (docs/conformance.md), so they never run there.
 if(NOT ON_CUDA)

@@ -41,6 +41,35 @@ template <class Stored, class In, class Out, int M, int N, int K> void check()
                                : element(C, i / STRIDE, i % STRIDE));
 }
 
+// Enough products in a row that Telewarp rolls them up again. Each step multiplies the same tiles from a copy
+// of its own, which has been scaled by its number.
+constexpr u32 STEPS = 272;
+
+__global__ void unrolled(const double *a, const double *b, double *c)
+{
+    wmma::fragment<wmma::matrix_a, 8, 8, 4, double, wmma::row_major> a_part;
+    wmma::fragment<wmma::matrix_b, 8, 8, 4, double, wmma::col_major> b_part;
+    wmma::fragment<wmma::accumulator, 8, 8, 4, double> sum;
+    wmma::load_matrix_sync(sum, c, 8, wmma::mem_row_major);
+    wmma::load_matrix_sync(b_part, b, 4);
+#pragma unroll
+    for (u32 step = 0; step < STEPS; step++) {
+        wmma::load_matrix_sync(a_part, a + step * 32, 4);
+        wmma::mma_sync(sum, a_part, b_part, sum);
+    }
+    wmma::store_matrix_sync(c, sum, 8, wmma::mem_row_major);
+}
+
+void check_unrolled()
+{
+    Array<double> a(
+        tabulate(STEPS * 32, [](u32 i) { return double(i / 32) * element(A, i / 4 % 8, i % 4); }));
+    Array<double> b(tabulate(32, [](u32 i) { return double(element(B, i % 4, i / 4)); })), c(64);
+    unrolled<<<1, 32>>>(a, b, c);
+    EXPECT_EACH(c.read(),
+                int(STEPS * (STEPS - 1) / 2) * (product(i / 8, i % 8, 4) - element(C, i / 8, i % 8)));
+}
+
 int main()
 {
     check<half, half, float, 16, 16, 16>();
@@ -49,5 +78,6 @@ int main()
     check<signed char, signed char, int, 16, 16, 16>();
     check<float, wmma::precision::tf32, float, 16, 16, 8>();
     check<double, double, double, 8, 8, 4>();
+    check_unrolled();
     return finish();
 }

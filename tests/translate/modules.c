@@ -90,14 +90,14 @@ static void a_later_instruction_fails_only_its_kernel(void **state)
     tw_error error;
     tw_kernel_info info;
     tw_module *module = parse(".version 9.0\n.target sm_120\n.entry old() { ret; }\n"
-                              ".entry new() {\nbarrier.cluster.arrive;\n}",
+                              ".entry new() {\nwgmma.fence.sync.aligned;\n}",
                               NULL, &error);
     assert_true(tw_module_check(module, &error));
     assert_int_equal(tw_module_target(module), 120);
     assert_true(tw_kernel_describe(module, "old", &info, &error));
     assert_false(tw_kernel_describe(module, "new", &info, &error));
     assert_int_equal(error.status, TW_NOT_SUPPORTED);
-    assert_contains(error.message, "kernel 'new': line 5: barrier.cluster.arrive");
+    assert_contains(error.message, "kernel 'new': line 5: wgmma.fence.sync.aligned");
     assert_false(tw_kernel_describe(module, "absent", &info, &error));
     assert_int_equal(error.status, TW_NOT_FOUND);
     tw_module_free(module);

@@ -3,10 +3,11 @@
 
 int tw_take_space(tw_front *f)
 {
-    static const int kinds[] = {TW_SYMBOL_GLOBAL,    TW_SYMBOL_SHARED,   TW_SYMBOL_PARAMETER,
-                                TW_SYMBOL_LOCAL,     TW_SYMBOL_CONSTANT, TW_SYMBOL_SHARED,
-                                TW_SYMBOL_PARAMETER, TW_SYMBOL_PARAMETER};
-    const int place = tw_choose(f, "global shared param local const shared::cta param::entry param::func");
+    static const int kinds[] = {TW_SYMBOL_GLOBAL,    TW_SYMBOL_SHARED,    TW_SYMBOL_PARAMETER,
+                                TW_SYMBOL_LOCAL,     TW_SYMBOL_CONSTANT,  TW_SYMBOL_SHARED,
+                                TW_SYMBOL_PARAMETER, TW_SYMBOL_PARAMETER, TW_SYMBOL_SHARED};
+    const int place =
+        tw_choose(f, "global shared param local const shared::cta param::entry param::func shared::cluster");
     return place < 0 ? -1 : kinds[place];
 }
 
@@ -97,6 +98,14 @@ tw_pointer tw_read_pointer(tw_front *f, uint32_t index, int space)
     }
 }
 
+tw_value *tw_read_shared_offset(tw_front *f, uint32_t index, int space)
+{
+    const tw_pointer at = tw_read_pointer(f, index, space);
+    if (at.access.space != TW_SHARED && at.access.space != TW_GENERIC)
+        tw_invalid(f, "operand %u must point into shared memory", index + 1);
+    return tw_resize(f->ir, at.address, TW_I32, false);
+}
+
 static void convert_address(tw_front *f, tw_ir *ir)
 {
     const bool is_from_generic = tw_take(f, "to");
@@ -141,7 +150,20 @@ static void test_space(tw_front *f, tw_ir *ir)
     tw_write(f, 0, TW_PRED, is_in_space(f, space, tw_read(f, 1, TW_B64)));
 }
 
+// A cluster is one block, so every shared address is that of rank 0.
+static void map_address(tw_front *f, tw_ir *ir)
+{
+    const bool gives_rank = f->variant;
+    tw_take(f, "shared::cluster");
+    tw_value *address = tw_read(f, 1, f->types[0]);
+    if (!gives_rank)
+        tw_read(f, 2, TW_B32);
+    tw_write(f, 0, gives_rank ? TW_B32 : f->types[0], gives_rank ? I32(0) : address);
+}
+
 const tw_form tw_address_forms[] = {
+    {"mapa", "u", map_address, false},
+    {"getctarank", "u", map_address, true},
     {"cvta", "u", convert_address, 0},
     {"isspacep", "-", test_space, 0},
     {0},

@@ -1,4 +1,4 @@
-// A block's barriers, and the barrier objects that programs keep in shared memory.
+// A block's barriers.
 #include "translate/front/front.h"
 
 static void wait_at(tw_ir *ir, tw_value *id, tw_value *threads, bool waits)
@@ -46,8 +46,14 @@ static void barrier(tw_front *f, tw_ir *ir)
         tw_effect(ir, TW_WARP_SYNC, tw_read(f, 0, TW_B32));
         return;
     }
-    tw_take(f, "cta");
     tw_take(f, "aligned");
+    // A cluster is one block. Its threads meet where they wait, by when all have arrived.
+    if (tw_choose(f, "cluster cta") == 0) {
+        tw_take(f, "release relaxed acquire");
+        if (tw_require(f, "arrive wait"))
+            tw_effect(ir, TW_BARRIER, NULL);
+        return;
+    }
     const int mode = tw_require(f, "sync arrive red");
     const uint32_t first = mode == REDUCE, has_count = mode == ARRIVE || f->at->operand_count > 2 * first + 1;
     tw_value *id = AND(tw_read(f, first, TW_B32), TW_BARRIERS - 1);
@@ -65,83 +71,8 @@ static void barrier(tw_front *f, tw_ir *ir)
         tw_write(f, 0, TW_PRED, reduction == ALL ? EQ(count, 0) : NE(count, 0));
 }
 
-// An mbarrier is two words: the arrivals still pending, with the phase in the top bit, and those that a phase
-// expects. Its state, as a thread gets it, is the first word before the arrival, in the upper half, where
-// NVIDIA's headers look for the phase.
-enum {
-    COUNT_MASK = (1 << 20) - 1,
-    PHASE_SHIFT = 31
-};
-
-static tw_pointer read_object(tw_front *f, uint32_t index)
-{
-    tw_ir *ir = f->ir;
-    const tw_pointer at = tw_read_pointer(f, index, tw_take_space(f));
-    return (tw_pointer){{.space = TW_SHARED, .bytes = 4, .order = TW_RELAXED, .scope = TW_SCOPE_BLOCK},
-                        tw_resize(ir, at.address, TW_I32, false)};
-}
-
-static tw_value *arrive(tw_ir *ir, tw_pointer object, tw_value *count, bool drops)
-{
-    if (drops)
-        tw_atomic_op(ir, object.access, TW_ATOMIC_ADD, ADD(object.address, 4), NEGATE(count), NULL);
-    tw_fence(ir, TW_SCOPE_BLOCK);
-    tw_value *old = tw_atomic_op(ir, object.access, TW_ATOMIC_ADD, object.address, NEGATE(count), NULL);
-    tw_block *skip = tw_if(ir, EQ(AND(old, COUNT_MASK), count));
-    tw_fence(ir, TW_SCOPE_BLOCK);
-    tw_value *expected = tw_load(ir, object.access, ADD(object.address, 4));
-    tw_atomic_op(ir, object.access, TW_ATOMIC_ADD, object.address, OR(expected, INT32_MIN), NULL);
-    tw_end(ir, skip);
-    return PACK(I32(0), old);
-}
-
-void tw_arrive_after_copies(tw_front *f)
-{
-    tw_require(f, "arrive");
-    const tw_pointer object = read_object(f, 0);
-    if (tw_take(f, "noinc"))
-        arrive(f->ir, object, tw_leaf(f->ir, TW_CONST, TW_I32, 1), false);
-}
-
-static void barrier_object(tw_front *f, tw_ir *ir)
-{
-    enum {
-        INIT,
-        INVALIDATE,
-        ARRIVE,
-        DROP,
-        TEST,
-        TRY,
-        PENDING
-    };
-    const int action = tw_require(f, "init inval arrive arrive_drop test_wait try_wait pending_count");
-    while (tw_take(f, "release acquire relaxed cta noComplete"))
-        continue;
-    if (action == PENDING) {
-        tw_write(f, 0, TW_B32, AND(HIGH(tw_read(f, 1, TW_B64)), COUNT_MASK));
-        return;
-    }
-    const tw_pointer object = read_object(f, action > INVALIDATE);
-    if (action == INIT) {
-        tw_store(ir, object.access, object.address, tw_read(f, 1, TW_B32));
-        tw_store(ir, object.access, ADD(object.address, 4), tw_read(f, 1, TW_B32));
-    } else if (action == ARRIVE || action == DROP) {
-        tw_write(
-            f, 0, TW_B64,
-            arrive(ir, object, f->at->operand_count > 2 ? tw_read(f, 2, TW_B32) : I32(1), action == DROP));
-    } else if (action != INVALIDATE) {
-        tw_value *phase =
-            tw_take(f, "parity") ? SHL(tw_read(f, 2, TW_B32), PHASE_SHIFT) : HIGH(tw_read(f, 2, TW_B64));
-        tw_write(f, 0, TW_PRED, SLT(XOR(tw_load(ir, object.access, object.address), phase), 0));
-        tw_fence(ir, TW_SCOPE_BLOCK);
-        if (f->at->operand_count > 3)
-            tw_read(f, 3, TW_B32); // a time limit, which a test that never waits keeps
-    }
-}
-
 const tw_form tw_barrier_forms[] = {
     {"bar", "up-", barrier, 0},
     {"barrier", "up-", barrier, 0},
-    {"mbarrier", "b", barrier_object, 0},
     {0},
 };

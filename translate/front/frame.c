@@ -1,5 +1,6 @@
 // One expansion of a body: its local memory, its parameters and its statements.
 #include "translate/front/calls.h"
+#include "translate/front/repeat.h"
 
 enum {
     MAX_VALUES = 1 << 23
@@ -90,6 +91,52 @@ static void place_locals(tw_front *f)
     calls->frame_size = TW_MAX(calls->frame_size, calls->frame_top);
 }
 
+static void build_statements(tw_front *f, uint32_t start, uint32_t end)
+{
+    for (uint32_t i = start; i < end && !f->error->status; i++) {
+        tw_build_statement(f, &f->frame->body->statements.at[i]);
+        if (f->ir->value_count + f->ir->variable_count > MAX_VALUES)
+            tw_unsupported(f, "the kernel has more than %d operations once inlined", MAX_VALUES);
+    }
+}
+
+static tw_variable **variable_of(tw_front *f, const tw_symbol *symbol)
+{
+    return tw_slot_of(f, f->frame, symbol)->parts;
+}
+
+// Builds the first turn in a loop. Meanwhile each role that changes hands has a variable of its own, in its
+// first register's place.
+static void build_repeat(tw_front *f, const tw_repeat *repeat)
+{
+    tw_ir *ir = f->ir;
+    const tw_role_in_turn *roles = repeat->roles.at;
+    tw_variable **displaced = tw_new(ir->arena, tw_variable *, repeat->roles.count);
+    tw_value **results = tw_new(ir->arena, tw_value *, repeat->roles.count);
+    tw_each (i, repeat->roles) {
+        displaced[i] = *variable_of(f, roles[i].first);
+        if (roles[i].source != i)
+            *variable_of(f, roles[i].first) = tw_variable_from(ir, GET(displaced[i]));
+    }
+    tw_variable *turn = tw_variable_from(ir, I32(0));
+    tw_block *top = tw_end(ir, tw_block_new(ir));
+    f->turn = GET(turn);
+    build_statements(f, repeat->start, repeat->start + repeat->period);
+    tw_each (i, repeat->roles)
+        results[i] = GET(*variable_of(f, roles[i].first));
+    tw_each (i, repeat->roles) {
+        if (roles[i].source != TW_FRESH && roles[i].source != i)
+            SET(*variable_of(f, roles[i].first), results[roles[i].source]);
+        *variable_of(f, roles[i].first) = displaced[i];
+    }
+    SET(turn, ADD(f->turn, 1));
+    tw_jump_if(ir, ULT(GET(turn), repeat->turns), top);
+    f->turn = NULL;
+    tw_each (i, repeat->roles)
+        if (roles[i].source != i)
+            SET(*variable_of(f, roles[i].last), results[i]);
+}
+
 tw_values tw_expand(tw_front *f, const tw_body *body, tw_values arguments)
 {
     tw_ir *ir = f->ir;
@@ -104,11 +151,14 @@ tw_values tw_expand(tw_front *f, const tw_body *body, tw_values arguments)
     frame.stack_top = body->allocates ? tw_variable_from(ir, GET(f->calls->stack_top)) : NULL;
     for (uint32_t i = 0; i < function->parameters.count && !function->is_kernel; i++)
         tw_write_words(f, body->symbols.at[function->results.count + i], &arguments);
-    for (uint32_t i = 0; i < body->statements.count && !f->error->status; i++) {
-        tw_build_statement(f, &body->statements.at[i]);
-        if (ir->value_count + ir->variable_count > MAX_VALUES)
-            tw_unsupported(f, "the kernel has more than %d operations once inlined", MAX_VALUES);
+    const tw_repeats repeats = tw_find_repeats(ir->arena, body);
+    uint32_t next = 0;
+    tw_each (i, repeats) {
+        build_statements(f, next, repeats.at[i].start);
+        build_repeat(f, &repeats.at[i]);
+        next = repeats.at[i].start + repeats.at[i].turns * repeats.at[i].period;
     }
+    build_statements(f, next, body->statements.count);
     tw_end(ir, frame.end);
     tw_values results = {0};
     tw_each (i, function->results)

@@ -9,6 +9,7 @@
 #include "translate/ptx/syntax.h"
 
 #define TW_PRED ((tw_data){'p', 1, false})
+#define TW_B16 ((tw_data){'b', 16, false})
 #define TW_B32 ((tw_data){'b', 32, false})
 #define TW_B64 ((tw_data){'b', 64, false})
 #define TW_FLOAT32 ((tw_data){'f', 32, false})
@@ -46,6 +47,7 @@ typedef struct tw_front {
     struct tw_calls *calls;
     tw_frame *frame;
     tw_variable *carry, *clock;
+    tw_value *turn;        // within a loop that was rolled up again
     uint32_t barrier_sums; // their offset in the control space, plus one
     // The instruction in hand.
     const tw_statement *at;
@@ -64,7 +66,8 @@ typedef struct tw_form {
 
 extern const tw_form tw_integer_forms[], tw_bit_forms[], tw_float_forms[], tw_compare_forms[],
     tw_convert_forms[], tw_address_forms[], tw_memory_forms[], tw_warp_forms[], tw_barrier_forms[],
-    tw_control_forms[], tw_video_forms[], tw_matrix_forms[], tw_texture_forms[];
+    tw_control_forms[], tw_mbarrier_forms[], tw_copy_forms[], tw_video_forms[], tw_matrix_forms[],
+    tw_texture_forms[];
 
 // For PTX that is malformed, and for PTX that we cannot run.
 void tw_invalid(tw_front *f, const char *format, ...) TW_PRINTF(2);
@@ -77,6 +80,10 @@ int tw_choose(tw_front *f, const char *choices);
 bool tw_take(tw_front *f, const char *modifier);
 // Like tw_choose, but one of them must be there, and 0 stands in when none is.
 int tw_require(tw_front *f, const char *choices);
+// Takes every modifier and operand, of an instruction that changes no result.
+void tw_ignore_statement(tw_front *f);
+// Takes hints about caches, and the operand that one of them has.
+void tw_skip_hints(tw_front *f, uint32_t policy_operand);
 // The type with this index, which must have one of these kinds.
 tw_data tw_type_at(tw_front *f, unsigned index, const char *kinds);
 
@@ -114,6 +121,8 @@ bool tw_is_kernel_parameter(const tw_front *f, const tw_symbol *symbol);
 // What stands in the brackets of an address, as an operand and as a pointer.
 const tw_operand *tw_bracketed(tw_front *f, uint32_t index);
 tw_pointer tw_read_pointer(tw_front *f, uint32_t index, int space);
+// For an address that must point into shared memory, though it may be generic.
+tw_value *tw_read_shared_offset(tw_front *f, uint32_t index, int space);
 // The address of a variable within its own space, as an i64.
 tw_value *tw_address_of(tw_front *f, const tw_symbol *symbol);
 tw_value *tw_local_address(tw_front *f, const tw_slot *slot);
@@ -140,6 +149,8 @@ tw_value *tw_finish_floats(tw_front *f, tw_data data, tw_value *const *elements,
 
 // cp.async.mbarrier.arrive
 void tw_arrive_after_copies(tw_front *f);
+// Adds to the transactions that an mbarrier waits for. A negative change completes some.
+void tw_expect_transactions(tw_ir *ir, tw_value *object, tw_value *change);
 
 // The launch will end with an error.
 void tw_note_fault(tw_ir *ir, tw_fault fault);

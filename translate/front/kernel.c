@@ -44,6 +44,8 @@ static bool build(tw_ir *ir, const tw_module *module, const tw_function *root, b
 
 bool tw_build_kernel(tw_ir *ir, const tw_module *module, const tw_function *kernel, tw_error *error)
 {
+    if (kernel->needs_cluster)
+        return tw_fail(error, TW_NOT_SUPPORTED, "it needs clusters of several blocks");
     return build(ir, module, kernel, false, error);
 }
 

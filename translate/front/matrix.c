@@ -212,10 +212,10 @@ static void mma(tw_front *f, tw_ir *ir)
     multiply(f, tw_take(f, "sp sp::ordered_metadata") ? SPARSE : DENSE);
 }
 
-static int take_matrix_space(tw_front *f, bool may_be_global)
+static int take_matrix_space(tw_front *f)
 {
     const int space = tw_take_space(f);
-    if (space >= 0 && space != TW_SYMBOL_SHARED && (space != TW_SYMBOL_GLOBAL || !may_be_global))
+    if (space >= 0 && space != TW_SYMBOL_SHARED && space != TW_SYMBOL_GLOBAL)
         tw_invalid(f, "the matrix cannot be in this space");
     return space;
 }
@@ -228,7 +228,7 @@ static void load_or_store(tw_front *f, tw_ir *ir, bool stores)
     bool is_crosswise = tw_require(f, "row col") != (role == TW_RIGHT);
     if (is_crosswise && type->data.bits < 8)
         tw_invalid(f, "with this type, A is stored by rows and B by columns");
-    const tw_pointer at = tw_read_pointer(f, !stores, take_matrix_space(f, true));
+    const tw_pointer at = tw_read_pointer(f, !stores, take_matrix_space(f));
     if (at.access.space > TW_SHARED || at.access.order == TW_READ_ONLY)
         tw_invalid(f, "the matrix must be in global or shared memory");
     if (f->error->status)
@@ -277,11 +277,7 @@ static void load_matrix(tw_front *f, tw_ir *ir)
     const unsigned count = 1U << tw_require(f, "x1 x2 x4");
     tw_fragment rows =
         tw_fragment_of(TW_RIGHT, (tw_data){'b', 16, false}, (tw_matrix_shape){8, 8 * count, 8});
-    // A generic address must point into shared memory too, and its lower half is the offset there.
-    const tw_pointer at = tw_read_pointer(f, 1, take_matrix_space(f, false));
-    if (at.access.space != TW_SHARED && at.access.space != TW_GENERIC)
-        tw_invalid(f, "the matrix must be in shared memory");
-    tw_load_rows(ir, tw_resize(ir, at.address, TW_I32, false), transposes, count, rows.words);
+    tw_load_rows(ir, tw_read_shared_offset(f, 1, tw_take_space(f)), transposes, count, rows.words);
     write_fragment(f, &rows, false);
 }
 

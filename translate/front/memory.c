@@ -7,6 +7,15 @@ typedef struct ordering {
     bool acquires, releases;
 } ordering;
 
+// A cluster is one block.
+static tw_scope take_scope(tw_front *f)
+{
+    if (tw_take(f, "cta cluster"))
+        return TW_SCOPE_BLOCK;
+    tw_take(f, "gpu sys");
+    return TW_SCOPE_DEVICE;
+}
+
 static ordering take_ordering(tw_front *f)
 {
     enum {
@@ -22,13 +31,12 @@ static ordering take_ordering(tw_front *f)
     return (ordering){.order = kind <= WEAK       ? TW_PLAIN
                                : kind == VOLATILE ? TW_VOLATILE
                                                   : TW_RELAXED,
-                      .scope = tw_choose(f, "cta gpu sys") == 0 ? TW_SCOPE_BLOCK : TW_SCOPE_DEVICE,
+                      .scope = take_scope(f),
                       .acquires = kind == ACQUIRE || kind == BOTH,
                       .releases = kind == RELEASE || kind == BOTH};
 }
 
-// Hints about caches change no result.
-static void skip_hints(tw_front *f, uint32_t policy_operand)
+void tw_skip_hints(tw_front *f, uint32_t policy_operand)
 {
     while (tw_take(
         f, "ca cg cs lu cv wb wt L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last "
@@ -146,7 +154,7 @@ static void load(tw_front *f, tw_ir *ir)
     // These two pass the first-level cache, and programs use them to see what other blocks wrote.
     if (t.pointer.access.order == TW_PLAIN && tw_take(f, "cg cv"))
         t.pointer.access.order = TW_RELAXED;
-    skip_hints(f, 2);
+    tw_skip_hints(f, 2);
     tw_value *words[8] = {0};
     for (unsigned i = 0; t.parts && i * 4 < t.bytes; i++)
         words[i] = SHR(GET(t.parts[i]), t.shift);
@@ -170,7 +178,7 @@ static void store(tw_front *f, tw_ir *ir)
         return;
     if (t.pointer.access.space == TW_PARAMETER || t.pointer.access.order == TW_READ_ONLY)
         tw_invalid(f, "this space is read-only");
-    skip_hints(f, 2);
+    tw_skip_hints(f, 2);
     tw_value *words[8];
     tw_read_vector(f, 1, t.type, t.count, words);
     if (t.ordering.releases)
@@ -236,7 +244,7 @@ static void atomic(tw_front *f, tw_ir *ir)
         tw_invalid(f, "this space is read-only");
     tw_value *expected = op == TW_ATOMIC_CAS ? tw_read(f, first + 1, type) : NULL;
     tw_value *x = tw_read(f, first + (expected ? 2 : 1), type);
-    skip_hints(f, first + 2);
+    tw_skip_hints(f, first + 2);
     if (f->error->status)
         return;
     if (order.releases)
@@ -252,54 +260,16 @@ static void atomic(tw_front *f, tw_ir *ir)
 
 static void fence(tw_front *f, tw_ir *ir)
 {
-    while (tw_take(f, "sc acq_rel acquire release proxy alias"))
+    // Asynchronous copies are the thread's own accesses here, so they are in order with its others already.
+    const bool is_for_copies = tw_take(f, "async async::generic");
+    while (tw_take(f, "sc acq_rel acquire release gl proxy alias mbarrier_init sync_restrict::shared::cta "
+                      "sync_restrict::shared::cluster"))
         continue;
-    tw_fence(ir, tw_choose(f, "cta gl gpu sys") == 0 ? TW_SCOPE_BLOCK : TW_SCOPE_DEVICE);
-}
-
-// The copy is made at once, which leaves nothing to wait for.
-static void copy_asynchronously(tw_front *f, tw_ir *ir)
-{
-    enum {
-        COMMIT,
-        WAIT_FOR_GROUP,
-        WAIT_FOR_ALL,
-        ARRIVE
-    };
-    tw_require(f, "async");
-    const int control = tw_choose(f, "commit_group wait_group wait_all mbarrier");
-    if (control == WAIT_FOR_GROUP)
-        tw_immediate(f, 0);
-    if (control == ARRIVE)
-        tw_arrive_after_copies(f);
-    if (control >= 0)
-        return;
-    tw_pointer to = tw_read_pointer(f, 0, tw_take_space(f)), from = tw_read_pointer(f, 1, tw_take_space(f));
-    const uint64_t bytes = tw_immediate(f, 2);
-    const uint32_t policy = f->at->operand_count - 1;
-    skip_hints(f, policy);
-    if ((bytes != 4 && bytes != 8 && bytes != 16) || to.access.space != TW_SHARED ||
-        from.access.space != TW_GLOBAL) {
-        tw_invalid(f, "copies 4, 8 or 16 bytes from global to shared memory");
-        return;
-    }
-    tw_value *size = I32(bytes);
-    if (policy > 3 || (policy == 3 && f->operands_taken == 3)) {
-        const tw_symbol *symbol = tw_operand_at(f, 3)->symbol;
-        size = symbol && symbol->data.kind == 'p' ? SELECT(tw_read(f, 3, TW_PRED), I32(0), size)
-                                                  : tw_read(f, 3, TW_B32);
-    }
-    to.access.bytes = from.access.bytes = (uint8_t)bytes;
-    // The source is aligned to its size, so if any of it is wanted, all of it can be read.
-    tw_value *words[4] = {I32(0), I32(0), I32(0), I32(0)};
-    tw_block *skip = tw_if(ir, EQ(size, 0));
-    tw_store_words(ir, to.access, to.address, words);
-    skip = tw_else(ir, skip);
-    tw_load_words(ir, from.access, from.address, words);
-    for (unsigned i = 0; i * 4 < bytes; i++)
-        words[i] = AND(words[i], INVERT(tw_shift(ir, TW_SHL, I32(-1), SHL(SMAX(SUB(size, i * 4), 0), 3))));
-    tw_store_words(ir, to.access, to.address, words);
-    tw_end(ir, skip);
+    const tw_scope scope = take_scope(f);
+    if (is_for_copies)
+        tw_take_space(f);
+    else
+        tw_fence(ir, scope);
 }
 
 // Prefetches, cache policies and the like: they change no result.
@@ -307,8 +277,7 @@ static void hint(tw_front *f, tw_ir *ir)
 {
     if (f->variant)
         tw_write(f, 0, TW_B64, I64(0));
-    f->modifiers_taken = UINT32_MAX;
-    f->operands_taken = f->at->operand_count;
+    tw_ignore_statement(f);
 }
 
 const tw_form tw_memory_forms[] = {
@@ -319,7 +288,6 @@ const tw_form tw_memory_forms[] = {
     {"red", "busfhB", atomic, 0},
     {"membar", "-", fence, 0},
     {"fence", "-", fence, 0},
-    {"cp", "b-", copy_asynchronously, 0},
     {"prefetch", "-", hint, false},
     {"prefetchu", "-", hint, false},
     {"applypriority", "-", hint, false},

@@ -111,6 +111,8 @@ static tw_value *read_raw(tw_front *f, const tw_operand *operand, tw_data data)
         return value && operand->number.bits && data.kind != 'p' ? ADD(BITS(value), operand->number.bits)
                                                                  : value;
     }
+    if (operand->kind == TW_OPERAND_SPECIAL && tw_word_is(operand->name, "%is_explicit_cluster"))
+        return CONSTANT(tw_type_of(data), 0);
     if (operand->kind == TW_OPERAND_SPECIAL && data.kind != 'p')
         return tw_special_register(f, operand);
     if (operand->kind == TW_OPERAND_SYMBOL && data.kind != 'p')
@@ -125,6 +127,10 @@ tw_value *tw_read_operand(tw_front *f, const tw_operand *operand, tw_data data)
     tw_value *value = read_raw(f, operand, data);
     if (!value)
         return CONSTANT(tw_type_of(data), 0);
+    if (operand->stride && f->turn) {
+        value = BITS(value);
+        value = ADD(value, MUL(tw_resize(ir, f->turn, value->type, false), operand->stride));
+    }
     if (data.kind == 'p')
         return operand->is_negated ? NOT(value) : value;
     if (operand->is_negated)

@@ -7,7 +7,9 @@ enum {
     MAX_LINES = 8,
     MAX_SUMS = 8,
     MAX_STEP_WORDS = 4,
-    MAX_STEP_ELEMENTS = 16
+    MAX_STEP_ELEMENTS = 16,
+    // Once a kernel has this many operations, short code counts for more than the loop costs.
+    LARGE_KERNEL = 30000
 };
 
 // What one step sees of a line.
@@ -135,7 +137,7 @@ static void add_step(tw_ir *ir, const tw_product *p, step *s, tw_variable *const
 static void add_all_steps(tw_ir *ir, const tw_product *p, tw_variable *const *sums)
 {
     step steps[TW_TILE_PIECES] = {0};
-    if (tw_has(&ir->caps, TW_HAS_WARP32)) {
+    if (tw_has(&ir->caps, TW_HAS_WARP32) && ir->value_count < LARGE_KERNEL) {
         for (unsigned i = 0; i < TW_TILE_PIECES; i++)
             fetch_step(ir, p, I32(i), &steps[i]);
         for (unsigned i = 0; i < TW_TILE_PIECES; i++)

@@ -25,7 +25,13 @@ static tw_value *with_axis(tw_front *f, int which, tw_word selector)
     enum {
         THREAD_ID,
         BLOCK_SIZE,
-        BLOCK_ID
+        BLOCK_ID,
+        GRID_SIZE,
+        // A cluster is one block.
+        CLUSTER_ID,
+        CLUSTERS,
+        PLACE_IN_CLUSTER,
+        CLUSTER_SIZE
     };
     tw_ir *ir = f->ir;
     const int axis = tw_word_among(selector, "x y z w");
@@ -39,7 +45,11 @@ static tw_value *with_axis(tw_front *f, int which, tw_word selector)
     case BLOCK_SIZE:
         return I32(ir->shape.block[axis]);
     case BLOCK_ID:
+    case CLUSTER_ID:
         return tw_block_index(ir, (unsigned)axis);
+    case PLACE_IN_CLUSTER:
+    case CLUSTER_SIZE:
+        return I32(which == CLUSTER_SIZE);
     default:
         return axis == 0 ? HEADER(grid_x) : axis == 1 ? HEADER(grid_y) : HEADER(grid_z);
     }
@@ -75,11 +85,14 @@ tw_value *tw_special_register(tw_front *f, const tw_operand *operand)
     tw_ir *ir = f->ir;
     const tw_word name = operand->name;
     int which;
-    if ((which = tw_word_among(name, "%tid %ntid %ctaid %nctaid")) >= 0)
+    if ((which = tw_word_among(
+             name, "%tid %ntid %ctaid %nctaid %clusterid %nclusterid %cluster_ctaid %cluster_nctaid")) >= 0)
         return with_axis(f, which, operand->selector);
     if ((which = tw_word_among(name, "%lanemask_eq %lanemask_lt %lanemask_le %lanemask_ge %lanemask_gt")) >=
         0)
         return lane_mask(ir, which);
+    if ((which = tw_word_among(name, "%cluster_ctarank %cluster_nctarank")) >= 0)
+        return I32(which);
     if (tw_word_among(name, "%clock %clock64 %globaltimer %globaltimer_lo") >= 0)
         return read_clock(f);
     if (tw_word_among(name, "%clock_hi %globaltimer_hi") >= 0)

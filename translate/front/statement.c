@@ -47,9 +47,9 @@ void tw_unsupported(tw_front *f, const char *format, ...)
 void tw_index_forms(tw_front *f)
 {
     static const tw_form *const tables[] = {
-        tw_integer_forms, tw_bit_forms,    tw_float_forms,  tw_compare_forms, tw_convert_forms,
-        tw_address_forms, tw_memory_forms, tw_warp_forms,   tw_barrier_forms, tw_control_forms,
-        tw_video_forms,   tw_matrix_forms, tw_texture_forms};
+        tw_integer_forms,  tw_bit_forms,    tw_float_forms, tw_compare_forms, tw_convert_forms,
+        tw_address_forms,  tw_memory_forms, tw_warp_forms,  tw_barrier_forms, tw_control_forms,
+        tw_mbarrier_forms, tw_copy_forms,   tw_video_forms, tw_matrix_forms,  tw_texture_forms};
     tw_arena *arena = f->ir->arena;
     for (size_t t = 0; t < TW_COUNT(tables); t++) {
         for (const tw_form *form = tables[t]; form->mnemonic; form++) {
@@ -102,6 +102,12 @@ const tw_operand *tw_operand_at(tw_front *f, uint32_t index)
     }
     f->operands_taken = TW_MAX(f->operands_taken, index + 1);
     return &f->at->operands[index];
+}
+
+void tw_ignore_statement(tw_front *f)
+{
+    f->modifiers_taken = UINT32_MAX;
+    f->operands_taken = f->at->operand_count;
 }
 
 static void take_types(tw_front *f)

@@ -83,17 +83,30 @@ static void reduce(tw_front *f, tw_ir *ir)
     tw_value *x = tw_read(f, 1, TW_B32), *mask = read_mask(f, 2), *members = tw_ballot(ir, mask, BOOL(true));
     tw_variable *total = tw_variable_from(ir, x);
     tw_block *skip = tw_if(ir, EQ(members, -1));
-    for (unsigned step = TW_WARP_LANES / 2; step; step /= 2)
-        SET(total, tw_binary(ir, op, GET(total), tw_shuffle(ir, I32(-1), GET(total), XOR(LANE(), step))));
+    for (unsigned step = TW_WARP_LANES / 2; step; step /= 2) {
+        tw_value *term = tw_shuffle(ir, I32(-1), GET(total), XOR(LANE(), step));
+        term->imm = true;
+        SET(total, tw_binary(ir, op, GET(total), term));
+    }
     skip = tw_else(ir, skip);
     tw_variable *left = tw_variable_from(ir, members);
     tw_block *top = tw_end(ir, tw_block_new(ir));
     tw_value *lane = tw_top_bit(ir, GET(left)), *term = tw_shuffle(ir, mask, x, lane);
+    term->imm = true;
     SET(total, SELECT(EQ(lane, LANE()), GET(total), tw_binary(ir, op, GET(total), term)));
     SET(left, XOR(GET(left), SHL(I32(1), lane)));
     tw_jump_if(ir, NE(GET(left), 0), top);
     tw_end(ir, skip);
     tw_write(f, 0, TW_B32, GET(total));
+}
+
+// CUDA picks the lowest lane.
+static void elect(tw_front *f, tw_ir *ir)
+{
+    tw_require(f, "sync");
+    tw_value *members = tw_ballot(ir, tw_read(f, 1, TW_B32), BOOL(true));
+    tw_value *leader = tw_top_bit(ir, AND(members, NEGATE(members)));
+    tw_write_with_predicate(f, TW_B32, leader, EQ(leader, LANE()));
 }
 
 static void read_active_mask(tw_front *f, tw_ir *ir)
@@ -106,6 +119,7 @@ const tw_form tw_warp_forms[] = {
     {"vote", "bp", vote, 0},
     {"match", "b", match, 0},
     {"redux", "bus", reduce, 0},
+    {"elect", "-", elect, 0},
     {"activemask", "b", read_active_mask, 0},
     {0},
 };

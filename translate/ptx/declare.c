@@ -265,15 +265,17 @@ static void lay_out_parameters(tw_lexer *lexer, tw_arena *arena, tw_function *ke
     kernel->info.parameter_bytes = (uint32_t)size;
 }
 
-static void parse_tuning(tw_lexer *lexer, tw_kernel_info *info)
+static void parse_tuning(tw_lexer *lexer, tw_function *function)
 {
     enum {
         MOST_THREADS,
-        REQUIRED_THREADS
+        REQUIRED_THREADS,
+        REQUIRED_CLUSTER
     };
+    tw_kernel_info *info = &function->info;
     static const char directives[] =
-        "maxntid reqntid maxnreg minnctapersm maxnctapersm noreturn abi_preserve "
-        "abi_preserve_control maxclusterrank reqnctapercluster explicitcluster "
+        "maxntid reqntid reqnctapercluster maxnreg minnctapersm maxnctapersm noreturn abi_preserve "
+        "abi_preserve_control maxclusterrank explicitcluster "
         "blocksareclusters";
     info->max_threads = TW_MAX_BLOCK_THREADS;
     for (;;) {
@@ -288,6 +290,7 @@ static void parse_tuning(tw_lexer *lexer, tw_kernel_info *info)
             info->max_threads = (uint32_t)TW_MIN((uint64_t)sizes[0] * sizes[1] * sizes[2], info->max_threads);
         if (directive == REQUIRED_THREADS)
             memcpy(info->required_block, sizes, sizeof sizes);
+        function->needs_cluster |= directive == REQUIRED_CLUSTER && (sizes[0] | sizes[1] | sizes[2]) > 1;
     }
 }
 
@@ -306,6 +309,6 @@ tw_function *tw_parse_heading(tw_lexer *lexer, tw_arena *arena, bool is_kernel)
     function->parameters = parse_parameters(lexer, arena, is_kernel);
     if (is_kernel && !lexer->error->status)
         lay_out_parameters(lexer, arena, function);
-    parse_tuning(lexer, &function->info);
+    parse_tuning(lexer, function);
     return function;
 }

@@ -49,6 +49,7 @@ typedef struct tw_operand {
     bool is_negated; // by ! or -
     tw_symbol *symbol;
     tw_number number;
+    uint64_t stride; // what each turn adds to the number, in the first turn of a tw_repeat
     tw_word name;
     tw_word selector; // what follows a dot
     struct tw_operand *items;
@@ -71,8 +72,8 @@ typedef struct tw_function {
     tw_symbols results, parameters;
     const char *body; // at its brace; NULL when it is only declared
     uint32_t line;
-    bool is_kernel;
-    tw_kernel_info info; // as far as the heading tells
+    bool is_kernel, needs_cluster; // of several blocks
+    tw_kernel_info info;           // as far as the heading tells
 } tw_function;
 
 struct tw_symbol {
@@ -132,7 +133,7 @@ enum {
 typedef struct tw_statement {
     uint32_t line;
     tw_symbol *label; // if so, that is all
-    const tw_operand *guard;
+    tw_operand *guard;
     tw_word mnemonic;
     const tw_word *modifiers;
     uint32_t modifier_count;
