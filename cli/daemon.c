@@ -64,7 +64,7 @@ static bool start_private(tw_daemon *daemon, bool for_program, tw_error *error)
     if (getrandom(&name, sizeof name, 0) < 0)
         return tw_fail(error, TW_UNKNOWN, "cannot name a socket: %s", strerror(errno));
     snprintf(daemon->private_url, sizeof daemon->private_url, "unix:@telewarp-%016" PRIx64, name);
-    daemon->url = daemon->private_url;
+    daemon->url = daemon->servers.urls[0] = daemon->private_url;
     int listener = tw_socket_listen(strchr(daemon->url, '@'));
     daemon->child = listener < 0 ? -1 : tw_fork_tied(SIGTERM);
     if (!daemon->child)
@@ -73,18 +73,39 @@ static bool start_private(tw_daemon *daemon, bool for_program, tw_error *error)
     return daemon->child > 0 || tw_fail(error, TW_UNKNOWN, "cannot start a daemon: %s", strerror(errno));
 }
 
-bool tw_daemon_find(tw_daemon *daemon, bool for_program, tw_error *error)
+bool tw_daemon_name(tw_daemon *daemon, bool *is_named, tw_error *error)
 {
     if (!daemon->backend_name)
         daemon->backend_name = tw_environment("TELEWARP_BACKEND");
     if (!tw_backend_parse(daemon->backend_name, &daemon->backend, error))
         return false;
+    if (daemon->devices)
+        setenv("TELEWARP_DEVICES", daemon->devices, true);
     const char *named = daemon->url ? daemon->url : tw_environment("TELEWARP_SERVER");
+    *is_named = named;
     daemon->url = named ? named : "unix:" TW_SYSTEM_SOCKET;
-    int socket = tw_server_connect(daemon->url, error);
-    if (socket < 0)
-        return !named && start_private(daemon, for_program, error);
-    close(socket);
+    // Kept until the process ends, like the arguments that they come from.
+    static tw_servers servers;
+    static char *anchored;
+    tw_servers_free(&servers);
+    if (!tw_servers_parse(daemon->url, &servers, error))
+        return false;
+    daemon->servers = servers;
+    daemon->url = anchored = tw_servers_anchor(daemon->url);
+    return anchored || tw_fail(error, TW_OUT_OF_MEMORY, "out of memory");
+}
+
+bool tw_daemon_find(tw_daemon *daemon, bool for_program, tw_error *error)
+{
+    bool is_named;
+    if (!tw_daemon_name(daemon, &is_named, error))
+        return false;
+    for (size_t i = 0; i < daemon->servers.count; i++) {
+        int socket = tw_server_connect(daemon->servers.urls[i], error);
+        if (socket < 0)
+            return !is_named && start_private(daemon, for_program, error);
+        tw_server_disconnect(daemon->servers.urls[i], socket);
+    }
     return true;
 }
 

@@ -9,8 +9,9 @@
 
 typedef struct tw_daemon {
     // As the user gave them, or NULL. The environment supplies what is missing.
-    const char *url, *backend_name;
+    const char *url, *backend_name, *devices;
 
+    tw_servers servers; // those that `url` names
     Tw__Backend backend;
     pid_t child; // of a private daemon, or 0
     char private_url[64];
@@ -20,6 +21,8 @@ typedef struct tw_daemon {
 bool tw_daemon_find(tw_daemon *daemon, bool for_program, tw_error *error);
 // Ends a private daemon, and waits for it.
 void tw_daemon_leave(const tw_daemon *daemon);
+// The first half of tw_daemon_find, which reads the settings and reaches nobody.
+bool tw_daemon_name(tw_daemon *daemon, bool *is_named, tw_error *error);
 
 // A file of this installation, by its path from the folder of the running program.
 bool tw_installed_path(const char *relative, char path[PATH_MAX], tw_error *error);

@@ -11,6 +11,7 @@ static const char usage[] = "Usage: telewarp devices [OPTIONS]\n"
                             "Lists the devices that programs see, and why any other is not used.\n\n"
                             "  --server URL    ask this daemon, as in `telewarp run`\n"
                             "  --backend NAME  list only vulkan or opencl\n"
+                            "  --devices LIST  list only these: all, best, or names with commas\n"
                             "  --json\n";
 
 static const char *kind_of(const Tw__Device *device)
@@ -18,7 +19,7 @@ static const char *kind_of(const Tw__Device *device)
     return device->is_cpu ? "CPU" : device->is_integrated ? "integrated GPU" : "GPU";
 }
 
-static json_t *device_json(const Tw__Device *device, int index)
+static json_t *device_json(const Tw__Device *device, int index, const char *server)
 {
     json_t *features = json_array();
     for (size_t i = 0; i < device->n_features; i++)
@@ -26,16 +27,17 @@ static json_t *device_json(const Tw__Device *device, int index)
     char uuid[TW_UUID_TEXT];
     tw_uuid_text(device->uuid.data, device->uuid.len, uuid);
     bool used = !*device->unused_because;
-    return json_pack("{s:o, s:o, s:s, s:s, s:o, s:s, s:I, s:I, s:o, s:o}", //
-                     "index", used ? json_integer(index) : json_null(),    //
-                     "name", tw_json_text(device->name),                   //
-                     "kind", kind_of(device),                              //
-                     "backend", tw_backend_name(device->backend),          //
-                     "driver", tw_json_text(device->driver),               //
-                     "uuid", uuid,                                         //
-                     "memory_bytes", (json_int_t)device->memory_bytes,     //
-                     "compute_units", (json_int_t)device->compute_units,   //
-                     "features", features,                                 //
+    return json_pack("{s:o, s:o, s:s, s:s, s:o, s:s, s:I, s:I, s:o, s:o, s:o}", //
+                     "index", used ? json_integer(index) : json_null(),         //
+                     "name", tw_json_text(device->name),                        //
+                     "kind", kind_of(device),                                   //
+                     "backend", tw_backend_name(device->backend),               //
+                     "driver", tw_json_text(device->driver),                    //
+                     "uuid", uuid,                                              //
+                     "memory_bytes", (json_int_t)device->memory_bytes,          //
+                     "compute_units", (json_int_t)device->compute_units,        //
+                     "server", tw_json_text(server),                            //
+                     "features", features,                                      //
                      "unused_because", used ? json_null() : tw_json_text(device->unused_because));
 }
 
@@ -55,23 +57,29 @@ static void print_device(const Tw__Device *device, int index)
 }
 
 // Gives the number in use.
-static int print_list(const Tw__Reply *list, bool as_json)
+static int print_lists(const tw_servers *servers, Tw__Reply *const *lists, bool as_json)
 {
     json_t *rows = as_json ? json_array() : NULL;
     int used = 0;
-    bool on_cpu = false;
-    for (size_t i = 0; i < list->n_devices; i++) {
-        const Tw__Device *device = list->devices[i];
-        if (rows)
-            json_array_append_new(rows, device_json(device, used));
-        else
-            print_device(device, used);
-        used += !*device->unused_because;
-        on_cpu |= !*device->unused_because && device->is_cpu;
+    bool on_gpu = false;
+    for (size_t server = 0; server < servers->count; server++) {
+        tw_address_text label = tw_server_label(servers->urls[server]);
+        tw_make_printable(label.text);
+        if (!rows && servers->count > 1)
+            printf("At %s:\n", label.text);
+        for (size_t i = 0; i < lists[server]->n_devices; i++) {
+            const Tw__Device *device = lists[server]->devices[i];
+            if (rows)
+                json_array_append_new(rows, device_json(device, used, label.text));
+            else
+                print_device(device, used);
+            used += !*device->unused_because;
+            on_gpu |= !*device->unused_because && !device->is_cpu;
+        }
     }
     if (rows)
         tw_print_json(json_pack("{s:o}", "devices", rows));
-    else if (on_cpu)
+    else if (used && !on_gpu)
         puts("There is no usable GPU, so kernels run on the CPU.");
     return used;
 }
@@ -80,8 +88,11 @@ int tw_verb_devices(int argc, char **argv)
 {
     tw_daemon daemon = {0};
     const char *json = NULL;
-    const tw_option options[] = {
-        {"server", &daemon.url, false}, {"backend", &daemon.backend_name, false}, {"json", &json, true}, {0}};
+    const tw_option options[] = {{"server", &daemon.url, false},
+                                 {"backend", &daemon.backend_name, false},
+                                 {"devices", &daemon.devices, false},
+                                 {"json", &json, true},
+                                 {0}};
     int operand = tw_options_parse(argc, argv, options, false, usage);
     if (operand < argc) {
         tw_log("devices takes only options, not \"%s\"", argv[operand]);
@@ -90,12 +101,14 @@ int tw_verb_devices(int argc, char **argv)
     tw_error error;
     if (!tw_daemon_find(&daemon, false, &error))
         return tw_failed(&error);
-    Tw__Reply *list = tw_server_devices(daemon.url, daemon.backend, &error);
+    Tw__Reply *lists[TW_MAX_SERVERS];
+    bool listed = tw_servers_devices(&daemon.servers, daemon.backend, lists, &error);
     tw_daemon_leave(&daemon);
-    if (!list)
+    if (!listed)
         return tw_failed(&error);
-    int used = print_list(list, json);
-    tw_reply_free(list);
+    int used = print_lists(&daemon.servers, lists, json);
+    for (size_t i = 0; i < daemon.servers.count; i++)
+        tw_reply_free(lists[i]);
     if (!used)
         tw_log("there is no usable device: install a Vulkan or OpenCL driver");
     return !used;

@@ -1,8 +1,10 @@
 #include <errno.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,6 +14,7 @@
 #include "cli/verbs.h"
 #include "common/log.h"
 #include "common/options.h"
+#include "common/setting.h"
 
 // As in env and timeout, so that they are unlike a program's own.
 enum {
@@ -23,8 +26,11 @@ enum {
 static const char usage[] =
     "Usage: telewarp run [OPTIONS] [--] PROGRAM [ARGUMENTS]\n"
     "Runs a CUDA program, and passes its exit status and signals through.\n\n"
-    "  --server URL    use the daemon at unix:PATH (default $TELEWARP_SERVER, else the\n"
-    "                  system's daemon, else a private one that ends with the program)\n"
+    "  --server URL    use the daemon at unix:PATH or telewarp://TENANT:KEY@HOST:PORT, those\n"
+    "                  listed in file:PATH, or several with commas (default $TELEWARP_SERVER,\n"
+    "                  else the system's daemon, else a private one that ends with the program)\n"
+    "  --devices LIST  show the program only these: all, best, or names with commas\n"
+    "  --memory SIZE   let the program and its children hold at most this much device memory\n"
     "  --backend NAME  use only vulkan or opencl (default $TELEWARP_BACKEND)\n"
     "  --no-jit-help   do not make the program's own compilers keep their PTX\n";
 
@@ -34,6 +40,32 @@ static bool find_libraries(char path[PATH_MAX], tw_error *error)
         return false;
     return !strpbrk(dirname(path), ":;$") ||
            tw_fail(error, TW_UNKNOWN, "LD_LIBRARY_PATH cannot name %s: it has a ':', ';' or '$'", path);
+}
+
+static void set_number(const char *name, uint64_t number)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, number);
+    setenv(name, text, true);
+}
+
+// Inside a program that has a limit already, it can only be lowered, and still counts for all of that
+// program.
+static bool limit_memory(const char *size, tw_error *error)
+{
+    const char *outer = tw_environment("TELEWARP_MEMORY");
+    uint64_t bytes, outer_bytes = 0, program;
+    if (!tw_parse_number("--memory", size, INT64_MAX, &bytes, error) ||
+        (outer && !tw_parse_number("TELEWARP_MEMORY", outer, INT64_MAX, &outer_bytes, error)))
+        return false;
+    if (!bytes)
+        return tw_fail(error, TW_INVALID_VALUE, "--memory must be more than 0");
+    set_number("TELEWARP_MEMORY", outer_bytes ? TW_MIN(bytes, outer_bytes) : bytes);
+    if (getrandom(&program, sizeof program, 0) < 0)
+        return tw_fail(error, TW_UNKNOWN, "cannot number the program: %s", strerror(errno));
+    if (!tw_environment("TELEWARP_PROGRAM"))
+        set_number("TELEWARP_PROGRAM", program | 1);
+    return true;
 }
 
 typedef struct command {
@@ -114,10 +146,11 @@ int tw_verb_run(int argc, char **argv)
 {
     tw_daemon daemon = {0};
     command c = {0};
-    const tw_option options[] = {{"server", &daemon.url, false},
-                                 {"backend", &daemon.backend_name, false},
-                                 {"no-jit-help", &c.no_jit_help, true},
-                                 {0}};
+    const char *memory = NULL;
+    const tw_option options[] = {
+        {"server", &daemon.url, false},        {"backend", &daemon.backend_name, false},
+        {"devices", &daemon.devices, false},   {"memory", &memory, false},
+        {"no-jit-help", &c.no_jit_help, true}, {0}};
     int program = tw_options_parse(argc, argv, options, true, usage);
     if (program == argc) {
         tw_log("name the program to run; try --help");
@@ -125,7 +158,8 @@ int tw_verb_run(int argc, char **argv)
     }
     tw_error error;
     c.argv = argv + program;
-    if (!find_libraries(c.libraries, &error) || !tw_daemon_find(&daemon, true, &error))
+    if ((memory && !limit_memory(memory, &error)) || !find_libraries(c.libraries, &error) ||
+        !tw_daemon_find(&daemon, true, &error))
         return tw_failed(&error) == TW_EXIT_USAGE ? TW_EXIT_USAGE : EXIT_OUR_FAULT;
     if (!daemon.child)
         become_program(&c, &daemon);

@@ -82,8 +82,7 @@ static bool read_settings(Tw__Backend *backend, tw_error *error)
         return false;
     tw_driver.capability = (uint32_t)capability;
     tw_driver.launch_blocking = blocking && strcmp(blocking, "0") != 0;
-    tw_driver.server = strdup(server ? server : "unix:" TW_SYSTEM_SOCKET);
-    return tw_driver.server || tw_fail(error, TW_OUT_OF_MEMORY, "out of memory");
+    return tw_servers_parse(server ? server : "unix:" TW_SYSTEM_SOCKET, &tw_driver.named, error);
 }
 
 static bool has_uuid_prefix(const Tw__Device *device, const char *prefix, size_t length)
@@ -128,23 +127,40 @@ static CUresult keep_visible(const char *list)
     return tw_driver.device_count ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
-static CUresult find_devices(void)
+static void add_devices(const Tw__Reply *list)
 {
-    Tw__Backend backend;
-    tw_error error;
-    if (!read_settings(&backend, &error) ||
-        !(tw_driver.list = tw_server_devices(tw_driver.server, backend, &error)))
-        return tw_report(&error);
-    const Tw__Reply *list = tw_driver.list;
     for (size_t i = 0; i < list->n_devices && tw_driver.device_count < TW_MAX_VISIBLE_DEVICES; i++) {
         const Tw__Device *device = list->devices[i];
         if (!*device->unused_because && device->uuid.len == sizeof(CUuuid))
             tw_driver.devices[tw_driver.device_count++] = device;
     }
+}
+
+const char *tw_server_of(const Tw__Device *device)
+{
+    for (size_t server = 1; server < tw_driver.named.count; server++) {
+        const Tw__Reply *list = tw_driver.lists[server];
+        for (size_t i = 0; i < list->n_devices; i++) {
+            if (list->devices[i] == device)
+                return tw_driver.named.urls[server];
+        }
+    }
+    return tw_driver.named.urls[0];
+}
+
+static CUresult find_devices(void)
+{
+    Tw__Backend backend;
+    tw_error error;
+    if (!read_settings(&backend, &error) ||
+        !tw_servers_devices(&tw_driver.named, backend, tw_driver.lists, &error))
+        return tw_report(&error);
+    for (size_t i = 0; i < tw_driver.named.count; i++)
+        add_devices(tw_driver.lists[i]);
     if (!tw_driver.device_count) {
-        const Tw__Device *first = list->n_devices ? list->devices[0] : NULL;
-        tw_log("the daemon at %s has no usable device (%s: %s)", tw_driver.server,
-               first ? first->name : tw_backend_name(backend),
+        const Tw__Device *first = tw_driver.lists[0]->n_devices ? tw_driver.lists[0]->devices[0] : NULL;
+        tw_log("the daemon at %s has no usable device (%s: %s)",
+               tw_server_label(tw_driver.named.urls[0]).text, first ? first->name : tw_backend_name(backend),
                first ? first->unused_because : "no driver was found");
         return CUDA_ERROR_NO_DEVICE;
     }

@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "client_libcuda/call.h"
+#include "proto/address.h"
 #include "proto/frame.h"
 
 enum {
@@ -12,10 +13,10 @@ enum {
 };
 
 typedef struct tw_driver_state {
-    const char *server;
     uint32_t capability; // 80 for 8.0
     bool launch_blocking;
-    const Tw__Reply *list; // from the daemon; it holds the devices
+    tw_servers named;
+    Tw__Reply *lists[TW_MAX_SERVERS]; // one from each; they hold the devices
     int device_count;
     const Tw__Device *devices[TW_MAX_VISIBLE_DEVICES];
 } tw_driver_state;
@@ -26,6 +27,8 @@ extern tw_driver_state tw_driver;
 CUresult tw_ready(void);
 // The same, for a device ordinal that must exist.
 CUresult tw_device_ready(CUdevice device);
+// The address of the daemon that has a visible device. It may hold a key.
+const char *tw_server_of(const Tw__Device *device);
 // Needs no cuInit.
 int tw_driver_version(void);
 

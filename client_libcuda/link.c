@@ -20,9 +20,12 @@ Tw__Nothing tw_nothing = TW__NOTHING__INIT;
 bool tw_link_open(tw_link *link, const Tw__Device *device, uint64_t window, tw_error *error)
 {
     tw_opened opened;
-    if (!tw_server_open(tw_driver.server, device->id, window, &opened, error))
+    const char *server = tw_server_of(device);
+    if (!tw_server_open(server, device->id, window, &opened, error))
         return false;
-    *link = (tw_link){.socket = opened.socket,
+    *link = (tw_link){.server = server,
+                      .is_remote = tw_is_remote(server),
+                      .socket = opened.socket,
                       .ring = {.shared = tw_memory_map(opened.memory, TW_SHARED_BYTES, NULL, error),
                                .doorbell = opened.doorbell},
                       .spin = tw_spin_for(device->is_cpu),
@@ -70,13 +73,32 @@ void tw_link_close(tw_link *link)
     munmap(link->ring.shared, TW_SHARED_BYTES);
 }
 
+// Whoever ends a worker on purpose leaves a reply that says why. It stays in the socket, since another thread
+// may be reading there.
+static Tw__Reply *peek_at_farewell(int socket)
+{
+    struct {
+        tw_frame_header header;
+        uint8_t message[2 * sizeof(tw_error)];
+    } frame;
+    ssize_t got = recv(socket, &frame, sizeof frame, MSG_PEEK | MSG_DONTWAIT);
+    if (got < (ssize_t)sizeof frame.header || (size_t)got - sizeof frame.header < frame.header.message_bytes)
+        return NULL;
+    return tw__reply__unpack(NULL, frame.header.message_bytes, frame.message);
+}
+
 static CUresult lose_worker(tw_link *link)
 {
     if (link->ring.shared->last_words == TW_ILLEGAL_ADDRESS)
         return set_fault(link, CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel accessed an illegal address");
-    char message[512];
-    snprintf(message, sizeof message, "lost the worker at %s; this context is unusable", tw_driver.server);
-    return set_fault(link, CUDA_ERROR_LAUNCH_FAILED, message);
+    Tw__Reply *farewell = peek_at_farewell(link->socket);
+    bool is_told = farewell && farewell->status;
+    char message[1536];
+    snprintf(message, sizeof message, "lost the worker at %s%s%.1024s; this context is unusable",
+             tw_server_label(link->server).text, is_told ? ": " : "", is_told ? farewell->message : "");
+    CUresult fault = is_told ? (CUresult)farewell->status : CUDA_ERROR_LAUNCH_FAILED;
+    tw_reply_free(farewell);
+    return set_fault(link, fault, message);
 }
 
 static CUresult check_alive(tw_link *link)
@@ -120,6 +142,16 @@ CUresult tw_link_send(tw_link *link, const Tw__Command *command, const void *bul
     return result;
 }
 
+void tw_link_note_host_block(tw_link *link, uint64_t pointer, uint64_t size, tw_host_use use)
+{
+    if (!link->is_remote)
+        return;
+    TW_LOCK(&link->send_lock);
+    // A failure is the link's fault, which later calls report.
+    (void)put(link, &(Tw__Command)TW__COMMAND__INIT, &(tw_host_block){pointer, size, use},
+              sizeof(tw_host_block));
+}
+
 // NULL only when the link has a fault.
 static Tw__Reply *exchange(tw_link *link, tw_request *request)
 {
@@ -130,7 +162,7 @@ static Tw__Reply *exchange(tw_link *link, tw_request *request)
         !tw_link_send(link, &request->command, request->name, request->name ? strlen(request->name) : 0,
                       NULL))
         reply = tw_reply_receive(link->socket, NULL, 0);
-    if (!reply)
+    if (!reply || (reply->status && tw_socket_hung_up(link->socket)))
         lose_worker(link);
     pthread_mutex_unlock(&link->call_lock);
     return reply;

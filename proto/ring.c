@@ -68,31 +68,42 @@ static void copy_out(const tw_shared *shared, uint64_t position, void *bytes, si
         memcpy((uint8_t *)bytes + first, shared->ring, size - first);
 }
 
-bool tw_ring_put(tw_ring *ring, const Tw__Command *command, const void *bulk, size_t bulk_bytes)
+// `start` is the header and the message.
+static bool put(tw_ring *ring, const tw_frame_header *header, const void *start, const void *bulk)
 {
     tw_shared *shared = ring->shared;
-    struct {
-        tw_frame_header header;
-        uint8_t message[TW_MAX_MESSAGE]; // enough for any command, since they hold only a few numbers
-    } start;
-    start.header =
-        (tw_frame_header){(uint32_t)tw__command__pack(command, start.message), (uint32_t)bulk_bytes};
-    uint64_t end = ring->position + frame_bytes(&start.header);
+    uint64_t end = ring->position + frame_bytes(header);
     if (end > ring->limit) {
         ring->limit = atomic_load(&shared->taken) + TW_RING_BYTES;
         if (end > ring->limit)
             return false;
     }
-    size_t start_bytes = sizeof start.header + start.header.message_bytes;
-    copy_in(shared, ring->position, &start, start_bytes);
-    if (bulk_bytes)
-        copy_in(shared, ring->position + start_bytes, bulk, bulk_bytes);
+    size_t start_bytes = sizeof *header + header->message_bytes;
+    copy_in(shared, ring->position, start, start_bytes);
+    if (header->bulk_bytes)
+        copy_in(shared, ring->position + start_bytes, bulk, header->bulk_bytes);
     ring->position = end;
     // Each end stores its own word and then loads the other's, in sequential order, so no wake-up is lost.
     atomic_store(&shared->written, end);
     if (atomic_load(&shared->worker_asleep) && atomic_exchange(&shared->worker_asleep, 0))
         eventfd_write(ring->doorbell, 1);
     return true;
+}
+
+bool tw_ring_put(tw_ring *ring, const Tw__Command *command, const void *bulk, size_t bulk_bytes)
+{
+    struct {
+        tw_frame_header header;
+        uint8_t message[TW_MAX_MESSAGE]; // enough for any command, since they hold only a few numbers
+    } start;
+    start.header =
+        (tw_frame_header){(uint32_t)tw__command__pack(command, start.message), (uint32_t)bulk_bytes};
+    return put(ring, &start.header, &start, bulk);
+}
+
+bool tw_ring_put_frame(tw_ring *ring, const tw_frame *frame)
+{
+    return put(ring, &frame->header, frame, frame->bulk);
 }
 
 void tw_ring_await_worker(const tw_ring *ring, const _Atomic uint64_t *counter, uint64_t seen,
@@ -148,15 +159,23 @@ void tw_ring_report(tw_ring *ring, uint64_t done)
     }
 }
 
-bool tw_ring_await_client(tw_ring *ring, int socket)
+bool tw_ring_doze(tw_ring *ring)
 {
-    struct pollfd watches[] = {{.fd = socket, .events = POLLRDHUP}, {.fd = ring->doorbell, .events = POLLIN}};
+    atomic_store(&ring->shared->worker_asleep, 1);
+    if (!tw_ring_has_frame(ring))
+        return true;
+    atomic_store(&ring->shared->worker_asleep, 0);
+    return false;
+}
+
+bool tw_ring_await_either(tw_ring *ring, int socket, int control)
+{
+    struct pollfd watches[] = {{.fd = socket, .events = POLLRDHUP},
+                               {.fd = ring->doorbell, .events = POLLIN},
+                               {.fd = control, .events = POLLIN}};
     while (!watches[0].revents) {
-        atomic_store(&ring->shared->worker_asleep, 1);
-        if (tw_ring_has_frame(ring)) {
-            atomic_store(&ring->shared->worker_asleep, 0);
+        if (watches[2].revents || !tw_ring_doze(ring))
             return true;
-        }
         eventfd_t count;
         if (poll(watches, TW_COUNT(watches), -1) > 0 && watches[1].revents)
             eventfd_read(ring->doorbell, &count);

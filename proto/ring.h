@@ -30,6 +30,19 @@ typedef struct tw_shared {
     alignas(TW_APART) uint8_t ring[TW_RING_BYTES];
 } tw_shared;
 
+// A relay must know which host memory kernels can reach. So the client tells it of each allocation there, in
+// a frame that has no message and no number, and this as its bulk.
+typedef struct tw_host_block {
+    uint64_t pointer, size;
+    uint64_t use; // a tw_host_use
+} tw_host_block;
+
+typedef enum tw_host_use {
+    TW_HOST_FREE,
+    TW_HOST_FOR_COPIES, // until a pointer to it goes to the device
+    TW_HOST_FOR_KERNELS,
+} tw_host_use;
+
 // One end's view.
 typedef struct tw_ring {
     tw_shared *shared;
@@ -51,6 +64,8 @@ void *tw_memory_map(int memory, uint64_t size, void *at, tw_error *error);
 
 // The client's end, for one thread at a time. False when the ring has no room yet.
 bool tw_ring_put(tw_ring *ring, const Tw__Command *command, const void *bulk, size_t bulk_bytes);
+// The same for a frame that was checked.
+bool tw_ring_put_frame(tw_ring *ring, const tw_frame *frame);
 // Sleeps until the worker moves `counter` away from `seen`, or for `timeout` nanoseconds. For any thread.
 void tw_ring_await_worker(const tw_ring *ring, const _Atomic uint64_t *counter, uint64_t seen,
                           uint64_t timeout);
@@ -60,7 +75,15 @@ bool tw_ring_has_frame(tw_ring *ring);
 bool tw_ring_take(tw_ring *ring, tw_frame *frame, tw_error *error);
 // Publishes the room that was freed and the work that is done.
 void tw_ring_report(tw_ring *ring, uint64_t done);
-// Sleeps until there is a frame. False when the client has hung up.
-bool tw_ring_await_client(tw_ring *ring, int socket);
+// Asks for the doorbell to be rung at the next frame. False when there is one already.
+bool tw_ring_doze(tw_ring *ring);
+// Sleeps until there is a frame or `control`, unless it is -1, is readable. False when the client has hung
+// up.
+bool tw_ring_await_either(tw_ring *ring, int socket, int control);
+
+static inline bool tw_ring_await_client(tw_ring *ring, int socket)
+{
+    return tw_ring_await_either(ring, socket, -1);
+}
 
 #endif
