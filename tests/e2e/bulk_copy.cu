@@ -1,5 +1,5 @@
 // What libraries use from capability 9.0 in blocks that stand alone: bulk copies, mbarriers that count bytes,
-// the election of a lane, and the cluster's registers and barrier.
+// the election of a lane, the cluster's registers and barrier, and atomics on vectors.
 #include "check.cuh"
 
 #include <cooperative_groups.h>
@@ -101,6 +101,11 @@ __global__ void look_around(u32 *out)
     memcpy(out + blockIdx.x * 7, seen, sizeof seen);
 }
 
+__global__ void add_vectors(float4 *sums)
+{
+    sums[1] = atomicAdd(sums, make_float4(10, 20, 30, 40));
+}
+
 __global__ void __cluster_dims__(2) in_pairs(u32 *out)
 {
     *out = cg::this_cluster().num_blocks();
@@ -116,6 +121,9 @@ int main()
     look_around<<<2, 32>>>(seen);
     const u32 expected[] = {5, 7, 1, 0, 1, 0, 2, 5, 7, 1, 0, 1, 1, 2};
     EXPECT_EACH(seen.read(), expected[i]);
+    Array<float> sums(tabulate(8, [](u32 i) { return i + 1.0F; }));
+    add_vectors<<<1, 1>>>((float4 *)sums.data);
+    EXPECT_EACH(sums.read(), (i % 4 + 1) * (i < 4 ? 11 : 1));
 
     // Larger clusters run right or not at all.
     in_pairs<<<2, 1>>>(size);

@@ -242,20 +242,28 @@ static void atomic(tw_front *f, tw_ir *ir)
     at.access.scope = (uint8_t)order.scope;
     if (at.access.space == TW_PARAMETER || at.access.order == TW_READ_ONLY)
         tw_invalid(f, "this space is read-only");
-    tw_value *expected = op == TW_ATOMIC_CAS ? tw_read(f, first + 1, type) : NULL;
-    tw_value *x = tw_read(f, first + (expected ? 2 : 1), type);
+    // From capability 9.0, floats are added in vectors, each element by itself.
+    const uint32_t count = op == TW_ATOMIC_FADD ? 1U << (tw_choose(f, "v2 v4 v8") + 1) : 1;
+    tw_value *expected = op == TW_ATOMIC_CAS ? tw_read(f, first + 1, type) : NULL, *values[8];
+    const tw_operand *items = tw_items(f, tw_operand_at(f, first + (expected ? 2 : 1)), count);
+    for (uint32_t i = 0; i < count; i++)
+        values[i] = tw_read_operand(f, &items[i], type);
     tw_skip_hints(f, first + 2);
     if (f->error->status)
         return;
     if (order.releases)
         tw_fence(ir, order.scope);
-    tw_value *old = type.bits == 16 || type.is_pair
-                        ? update_halves(ir, at, type, x, expected)
-                        : tw_atomic_op(ir, at.access, op, at.address, x, expected);
+    items = first ? tw_items(f, tw_operand_at(f, 0), count) : NULL;
+    for (uint32_t i = 0; i < count; i++) {
+        tw_value *old = type.bits == 16 || type.is_pair
+                            ? update_halves(ir, at, type, values[i], expected)
+                            : tw_atomic_op(ir, at.access, op, at.address, values[i], expected);
+        if (items)
+            tw_write_operand(f, &items[i], type, old);
+        at.address = ADD(at.address, at.access.bytes);
+    }
     if (order.acquires)
         tw_fence(ir, order.scope);
-    if (first)
-        tw_write(f, 0, type, old);
 }
 
 static void fence(tw_front *f, tw_ir *ir)

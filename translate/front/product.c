@@ -9,7 +9,7 @@ enum {
     MAX_STEP_WORDS = 4,
     MAX_STEP_ELEMENTS = 16,
     // Once a kernel has this many operations, short code counts for more than the loop costs.
-    LARGE_KERNEL = 30000
+    LARGE_KERNEL = 16000
 };
 
 // What one step sees of a line.
