@@ -102,6 +102,14 @@ if(ON_CUDA)
   return()
 endif()
 
+# ThreadSanitizer needs more thread-local storage than programs get under the auditing library.
+if(NOT TELEWARP_SANITIZE)
+  e2e_program(thread_sanitizer basic.cu ${PTX} -Xcompiler -fsanitize=thread)
+  # It cannot see the atomics in a driver that was built without it.
+  set_property(TEST e2e.thread_sanitizer.vulkan e2e.thread_sanitizer.opencl APPEND PROPERTY ENVIRONMENT
+               TSAN_OPTIONS=report_bugs=0)
+endif()
+
 # weaker_gpu(NAME FEATURES PROGRAM...) runs programs with features of translate/caps.h cleared.
 function(weaker_gpu name features)
   foreach(program ${ARGN})
