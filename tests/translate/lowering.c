@@ -143,6 +143,7 @@ static void only_unrounded_products_are_fused(void **state)
            "st.global.f32 [%d1], %f3;")
     static const expectation cases[] = {
         {FLOATS("mul.f32 %f3, %f1, %f2; sub.f32 %f3, %f1, %f3;"), "fma", "fmul"},
+        {FLOATS("mad.f32 %f3, %f1, %f2, %f1;"), "fma", "fmul"},
         {FLOATS("mul.rn.f32 %f3, %f1, %f2; add.f32 %f3, %f3, %f1;"), "fmul", "fma"},
         {FLOATS("mul.f32 %f3, %f1, %f2; add.rn.f32 %f3, %f3, %f1;"), "fmul", "fma"},
     };

@@ -210,7 +210,9 @@ static unsigned take_modifiers(tw_front *f, operation *o)
         o->is_magnitude = o->type.bits < 64 && tw_take(f, "xorsign") && tw_take(f, "abs");
         return 2;
     case TW_FMA:
-        o->rounding = (tw_rounding)tw_require(f, "rn rz rm rp");
+        // PTX up to 3.1 may leave it out of mad.
+        o->rounding = tw_word_is(f->at->mnemonic, "mad") ? tw_take_rounding(f, TW_NEAREST)
+                                                         : (tw_rounding)tw_require(f, "rn rz rm rp");
         return 3;
     case TW_FADD:
     case SUBTRACT:
