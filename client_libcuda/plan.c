@@ -61,7 +61,7 @@ CUresult tw_record(CUstream recorder, Tw__Command *command, const void *bulk, si
 static CUresult record_order(const planner *p)
 {
     p->recorder->number = 0;
-    return tw_submit(p->recorder, &(Tw__Command)TW_COMMAND(ORDER, .order = &tw_nothing), NULL, 0, NULL);
+    return tw_submit(p->recorder, &(Tw__Command)TW_COMMAND(ORDER, .order = 0), NULL, 0, NULL);
 }
 
 static bool is_device_work(CUgraphNode node)

@@ -87,7 +87,8 @@ CUresult tw_stream_follow(CUstream stream, tw_ticket ticket)
 {
     if (!tw_poll(stream->handle.context, ticket))
         return CUDA_SUCCESS;
-    return submit_after(ticket, stream, &(Tw__Command)TW_COMMAND(ORDER, .order = &tw_nothing), NULL, 0, NULL);
+    Tw__Command order = TW_COMMAND(ORDER, .order = ticket & TW_HELD ? 0 : ticket);
+    return submit_after(ticket, stream, &order, NULL, 0, NULL);
 }
 
 CUresult tw_submit_task(CUstream stream, tw_task *task, const void *data, size_t size)

@@ -147,6 +147,8 @@ static Tw__Device *describe(const tw_device_info *info, tw_arena *arena)
     device->uuid = (ProtobufCBinaryData){sizeof info->uuid, (uint8_t *)info->uuid};
     device->is_cpu = info->is_cpu;
     device->is_integrated = info->is_integrated;
+    device->shares_memory = tw_shares_memory(info);
+    device->overlaps_copies = info->overlaps_copies;
     device->has_virtual_memory = tw_has_virtual_memory(info);
     device->maps_host_memory = info->maps_host_memory;
     device->units_are_assumed = info->units_are_assumed;

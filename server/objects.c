@@ -1,6 +1,7 @@
 #include "server/objects.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -12,12 +13,6 @@ enum {
     MAX_CHECKED_BYTES = 4 << 20
 };
 
-typedef struct tw_object {
-    void *thing; // a segment, pages, a program or a kernel; NULL when the id is free
-    void *owner; // a kernel's program, or a pinned segment's pages
-    uint64_t size;
-} tw_object;
-
 // One command in progress.
 typedef struct request {
     tw_objects *objects;
@@ -27,7 +22,7 @@ typedef struct request {
     tw_error *error;
 } request;
 
-static tw_object *find(const tw_object_table *table, const char *kind, uint32_t id, tw_error *error)
+tw_object *tw_object_find(const tw_object_table *table, const char *kind, uint32_t id, tw_error *error)
 {
     if (id < table->count && table->at[id].thing)
         return &table->at[id];
@@ -35,54 +30,62 @@ static tw_object *find(const tw_object_table *table, const char *kind, uint32_t 
     return NULL;
 }
 
-static tw_object *claim(const request *r, tw_object_table *table, const char *kind, uint32_t id)
+tw_object *tw_object_claim(tw_objects *objects, tw_object_table *table, const char *kind, uint32_t id,
+                           tw_error *error)
 {
     if (id >= TW_MAX_ID || (id < table->count && table->at[id].thing)) {
-        tw_error_set(r->error, TW_INVALID_VALUE, "%u cannot be the id of a new %s", id, kind);
+        tw_error_set(error, TW_INVALID_VALUE, "%u cannot be the id of a new %s", id, kind);
         return NULL;
     }
     while (table->count <= id)
-        tw_push(&r->objects->arena, *table, (tw_object){0});
+        tw_push(&objects->arena, *table, (tw_object){0});
     return &table->at[id];
+}
+
+static tw_object *claim(const request *r, tw_object_table *table, const char *kind, uint32_t id)
+{
+    return tw_object_claim(r->objects, table, kind, id, r->error);
 }
 
 tw_kernel *tw_objects_kernel(const tw_objects *objects, uint32_t id, tw_error *error)
 {
-    const tw_object *kernel = find(&objects->kernels, "kernel", id, error);
+    const tw_object *kernel = tw_object_find(&objects->kernels, "kernel", id, error);
     return kernel ? kernel->thing : NULL;
 }
 
 static tw_program *find_program(const request *r, uint32_t id)
 {
-    const tw_object *program = find(&r->objects->programs, "program", id, r->error);
+    const tw_object *program = tw_object_find(&r->objects->programs, "program", id, r->error);
     return program ? program->thing : NULL;
 }
 
 static void unmap(tw_object *segment)
 {
-    if (segment->owner)
-        munmap(segment->owner, segment->size);
+    if (segment->pages) {
+        munmap(segment->pages, segment->size);
+        close(segment->descriptor);
+    }
     *segment = (tw_object){0};
 }
 
-static void *receive_pages(int socket, uint64_t size, tw_error *error)
+bool tw_object_receive_pages(tw_object *segment, int socket, uint64_t size, tw_error *error)
 {
     char byte;
-    int memory;
-    (void)tw_socket_receive(socket, &byte, 1, &memory, 1);
-    void *pages = tw_memory_map(memory, size, NULL, error);
-    tw_close_all(&memory, 1);
-    return pages;
+    (void)tw_socket_receive(socket, &byte, 1, &segment->descriptor, 1);
+    segment->size = size;
+    if (!(segment->pages = tw_memory_map(segment->descriptor, size, NULL, error)))
+        tw_close_all(&segment->descriptor, 1);
+    return segment->pages;
 }
 
 static bool allocate(const request *r, const Tw__Allocate *given, int socket)
 {
-    tw_object made = {.size = given->size};
-    if (given->pinned && !(made.owner = receive_pages(socket, given->size, r->error)))
+    tw_object made = {0};
+    if (given->pinned && !tw_object_receive_pages(&made, socket, given->size, r->error))
         return false;
     tw_object *slot = claim(r, &r->objects->segments, "segment", given->segment);
     if (slot)
-        made.thing = given->pinned ? tw_context_import(r->context, made.owner, given->size, r->error)
+        made.thing = given->pinned ? tw_context_import(r->context, made.pages, given->size, r->error)
                                    : tw_context_allocate(r->context, given->size, r->error);
     if (!made.thing) {
         unmap(&made);
@@ -95,7 +98,7 @@ static bool allocate(const request *r, const Tw__Allocate *given, int socket)
 
 static bool release(const request *r, uint32_t id)
 {
-    tw_object *segment = find(&r->objects->segments, "segment", id, r->error);
+    tw_object *segment = tw_object_find(&r->objects->segments, "segment", id, r->error);
     if (!segment)
         return false;
     tw_context_release(r->context, segment->thing);
@@ -105,7 +108,7 @@ static bool release(const request *r, uint32_t id)
 
 static bool use_pages(const request *r, const Tw__Mapping *given)
 {
-    tw_object *pages = find(&r->objects->pages, "memory", given->pages, r->error);
+    tw_object *pages = tw_object_find(&r->objects->pages, "memory", given->pages, r->error);
     if (!pages)
         return false;
     if (given->action == TW__MAPPING__ACTION__MAP)
@@ -137,6 +140,33 @@ static bool change_mapping(const request *r, const Tw__Mapping *given)
     }
 }
 
+static bool offer(const request *r, const Tw__Share *given)
+{
+    tw_object_table *table = given->is_pages ? &r->objects->pages : &r->objects->segments;
+    const tw_object *object = tw_object_find(table, "memory", given->id, r->error);
+    tw_offer *name = tw_new(&r->objects->reply_space, tw_offer, 1);
+    r->reply->offer = (ProtobufCBinaryData){sizeof name->bytes, name->bytes};
+    return object && (given->is_pages ? tw_context_offer_pages(r->context, object->thing, name, r->error)
+                                      : tw_context_offer(r->context, object->thing, name, r->error));
+}
+
+static bool accept_offer(const request *r, const Tw__Share *given)
+{
+    tw_offer name;
+    if (given->offer.len != sizeof name)
+        return tw_fail(r->error, TW_INVALID_VALUE, "an offer's name has %zu bytes", sizeof name);
+    memcpy(&name, given->offer.data, sizeof name);
+    tw_object *slot =
+        claim(r, given->is_pages ? &r->objects->pages : &r->objects->segments, "memory", given->id);
+    if (!slot)
+        return false;
+    if (given->is_pages)
+        return (slot->thing = tw_context_accept_pages(r->context, &name, &r->reply->size, r->error));
+    if ((slot->thing = tw_context_accept(r->context, &name, &r->reply->size, r->error)))
+        r->reply->pointer = tw_segment_pointer(r->context, slot->thing);
+    return slot->thing;
+}
+
 static void add_code_bytes(tw_objects *objects, const tw_frame *frame)
 {
     if (objects->code.size + frame->header.bulk_bytes > TW_MAX_PTX_BYTES)
@@ -146,7 +176,7 @@ static void add_code_bytes(tw_objects *objects, const tw_frame *frame)
         tw_text_add(&objects->code, frame->bulk, frame->header.bulk_bytes);
 }
 
-static void add_code(tw_objects *objects, const Tw__Code *given)
+void tw_objects_add_code(tw_objects *objects, const Tw__Code *given)
 {
     tw_code code = {{(const uint8_t *)objects->code.bytes, objects->code.size},
                     given->unpacked_size,
@@ -200,7 +230,7 @@ static bool unload(const request *r, uint32_t id)
         return false;
     tw_object_table *kernels = &r->objects->kernels;
     tw_each (i, *kernels) {
-        if (kernels->at[i].owner == program)
+        if (kernels->at[i].program == id)
             kernels->at[i] = (tw_object){0};
     }
     tw_context_unload(r->context, program);
@@ -238,7 +268,7 @@ static bool find_kernel(const request *r, const Tw__Find *given)
     tw_object *slot = program ? claim(r, &r->objects->kernels, "kernel", given->kernel) : NULL;
     if (!slot || !(slot->thing = tw_program_kernel(program, (const char *)r->frame->bulk, r->error)))
         return false;
-    slot->owner = program;
+    slot->program = given->program;
     r->reply->kernel = describe_kernel(tw_kernel_get_info(slot->thing), &r->objects->reply_space);
     return true;
 }
@@ -284,13 +314,17 @@ bool tw_objects_run(tw_objects *objects, tw_context *context, int socket, const 
         return allocate(&r, command->allocate, socket);
     case TW__COMMAND__KIND_MAPPING:
         return change_mapping(&r, command->mapping);
+    case TW__COMMAND__KIND_OFFER:
+        return offer(&r, command->offer);
+    case TW__COMMAND__KIND_ACCEPT:
+        return accept_offer(&r, command->accept);
     case TW__COMMAND__KIND_RELEASE:
         return release(&r, command->release);
     case TW__COMMAND__KIND_CODE_BYTES:
         add_code_bytes(objects, frame);
         return true;
     case TW__COMMAND__KIND_CODE:
-        add_code(objects, command->code);
+        tw_objects_add_code(objects, command->code);
         return true;
     case TW__COMMAND__KIND_LOAD:
         return load(&r, command->load);

@@ -6,7 +6,16 @@
 #include "server/device/context.h"
 #include "translate/unpack.h"
 
-typedef tw_list(struct tw_object) tw_object_table;
+typedef struct tw_object {
+    void *thing;      // a segment, pages, a program or a kernel; NULL when the id is free
+    uint32_t program; // a kernel's
+    // A pinned segment's. The descriptor is kept for a move.
+    int descriptor;
+    void *pages;
+    uint64_t size;
+} tw_object;
+
+typedef tw_list(tw_object) tw_object_table;
 
 // All zeros is none.
 typedef struct tw_objects {
@@ -27,5 +36,15 @@ bool tw_objects_run(tw_objects *objects, tw_context *context, int socket, const 
 tw_kernel *tw_objects_kernel(const tw_objects *objects, uint32_t id, tw_error *error);
 // Comes after the context was closed.
 void tw_objects_free(tw_objects *objects);
+
+// For server/move.c. `kind` is a word for messages.
+tw_object *tw_object_find(const tw_object_table *table, const char *kind, uint32_t id, tw_error *error);
+// The place for a new object, which lasts until the next is claimed.
+tw_object *tw_object_claim(tw_objects *objects, tw_object_table *table, const char *kind, uint32_t id,
+                           tw_error *error);
+// Takes a memfd from the socket, and maps it.
+bool tw_object_receive_pages(tw_object *segment, int socket, uint64_t size, tw_error *error);
+// Unpacks `code` into `texts`, and empties it.
+void tw_objects_add_code(tw_objects *objects, const Tw__Code *given);
 
 #endif

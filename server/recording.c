@@ -7,10 +7,6 @@ enum {
     MAX_BYTES = 1 << 30
 };
 
-typedef struct tw_recording {
-    tw_recorded *first, *last;
-} recording;
-
 static bool can_be_recorded(const Tw__Command *command)
 {
     Tw__Command__KindCase kind = command->kind_case;
@@ -18,8 +14,8 @@ static bool can_be_recorded(const Tw__Command *command)
            kind == TW__COMMAND__KIND_FILL || kind == TW__COMMAND__KIND_ORDER;
 }
 
-bool tw_recording_add(tw_recordings *recordings, const Tw__Command *command, const tw_frame *frame,
-                      tw_error *error)
+bool tw_recording_add(tw_recordings *recordings, tw_context *context, const Tw__Command *command,
+                      const tw_frame *frame, tw_error *error)
 {
     uint32_t id = command->recording - 1;
     if (id >= TW_MAX_ID || !can_be_recorded(command))
@@ -35,36 +31,39 @@ bool tw_recording_add(tw_recordings *recordings, const Tw__Command *command, con
     tw_command_keep(&added->kept, command);
     memcpy(added->bulk, frame->bulk, added->bulk_bytes);
     while (recordings->all.count <= id)
-        tw_push(&recordings->arena, recordings->all, (recording){0});
-    recording *list = &recordings->all.at[id];
+        tw_push(&recordings->arena, recordings->all, (tw_recording){0});
+    tw_recording *list = &recordings->all.at[id];
+    tw_context_forget(context, list->tape);
+    list->tape = NULL;
     *(list->last ? &list->last->next : &list->first) = added;
     list->last = added;
     return true;
 }
 
-const tw_recorded *tw_recording_first(const tw_recordings *recordings, uint32_t id, tw_error *error)
+tw_recording *tw_recording_find(const tw_recordings *recordings, uint32_t id, tw_error *error)
 {
     if (id < recordings->all.count && recordings->all.at[id].first)
-        return recordings->all.at[id].first;
+        return &recordings->all.at[id];
     tw_error_set(error, TW_INVALID_VALUE, "there is no recording %u", id);
     return NULL;
 }
 
-void tw_recording_forget(tw_recordings *recordings, uint32_t id)
+void tw_recording_forget(tw_recordings *recordings, tw_context *context, uint32_t id)
 {
     if (id >= recordings->all.count)
         return;
+    tw_context_forget(context, recordings->all.at[id].tape);
     for (tw_recorded *each = recordings->all.at[id].first, *next; each; each = next) {
         next = each->next;
         recordings->bytes -= sizeof *each + each->bulk_bytes;
         free(each);
     }
-    recordings->all.at[id] = (recording){0};
+    recordings->all.at[id] = (tw_recording){0};
 }
 
-void tw_recordings_free(tw_recordings *recordings)
+void tw_recordings_free(tw_recordings *recordings, tw_context *context)
 {
     tw_each (id, recordings->all)
-        tw_recording_forget(recordings, id);
+        tw_recording_forget(recordings, context, id);
     tw_arena_free(&recordings->arena);
 }

@@ -55,11 +55,11 @@ static void mark(tw_session *session)
     tw_context_mark(session->context, session->marked);
 }
 
-static bool run_timestamp(tw_session *session, uint32_t id, tw_error *error)
+static bool run_timestamp(tw_session *session, uint32_t stream, uint32_t id, tw_error *error)
 {
     if (id >= TW_MAX_ID)
         return tw_fail(error, TW_INVALID_VALUE, "there is no timestamp %u", id);
-    if (!tw_context_timestamp(session->context, &session->times[id], error))
+    if (!tw_context_timestamp(session->context, stream, &session->times[id], error))
         return false;
     mark(session);
     return true;
@@ -74,23 +74,46 @@ static bool run_work(tw_session *session, const Tw__Command *command, uint32_t s
     case TW__COMMAND__KIND_FILL:
         return run_fill(session->context, stream, command->fill, error);
     case TW__COMMAND__KIND_ORDER:
-        tw_context_order(session->context);
+        // In a recording it parts all the streams of a graph's branches.
+        tw_context_order(session->context, command->recording ? 0 : stream,
+                         command->order && !command->recording ? command->order : UINT64_MAX);
         return true;
     default:
         return run_launch(session, command, stream, bulk, error);
     }
 }
 
-static bool replay(tw_session *session, uint32_t id, uint32_t stream, tw_error *error)
+typedef struct replaying {
+    tw_session *session;
+    const tw_recording *recording;
+    uint32_t stream;
+} replaying;
+
+static bool play(void *data, tw_error *error)
 {
-    const tw_recorded *first = tw_recording_first(&session->recordings, id, error);
-    for (const tw_recorded *each = first; each; each = each->next) {
+    const replaying *r = data;
+    for (const tw_recorded *each = r->recording->first; each; each = each->next) {
         const Tw__Command *command = &each->kept.command;
-        if (!run_work(session, command, command->stream ? command->stream : stream,
+        if (!run_work(r->session, command, command->stream ? command->stream : r->stream,
                       (tw_span){each->bulk, each->bulk_bytes}, error))
             return false;
     }
-    return first;
+    return true;
+}
+
+static bool replay(tw_session *session, uint32_t id, uint32_t stream, tw_error *error)
+{
+    tw_recording *recording = tw_recording_find(&session->recordings, id, error);
+    tw_player player = {play, &(replaying){session, recording, stream}};
+    return recording && tw_context_replay(session->context, stream, &recording->tape, &player, error);
+}
+
+// The others are no reason to bring evicted memory back.
+static bool needs_memory(const Tw__Command *command)
+{
+    Tw__Command__KindCase kind = command->kind_case;
+    return kind != TW__COMMAND__KIND_MEASURE && kind != TW__COMMAND__KIND_COLLECT &&
+           kind != TW__COMMAND__KIND_MARK && kind != TW__COMMAND__KIND_RELEASE;
 }
 
 static bool run(tw_session *session, const Tw__Command *command, const tw_frame *frame, Tw__Reply *reply,
@@ -98,7 +121,9 @@ static bool run(tw_session *session, const Tw__Command *command, const tw_frame 
 {
     tw_context *context = session->context;
     if (command->recording)
-        return tw_recording_add(&session->recordings, command, frame, error);
+        return tw_recording_add(&session->recordings, context, command, frame, error);
+    if (needs_memory(command) && !tw_context_wake(context, error))
+        return false;
     switch (command->kind_case) {
     case TW__COMMAND__KIND_LAUNCH:
     case TW__COMMAND__KIND_PREPARE:
@@ -113,10 +138,10 @@ static bool run(tw_session *session, const Tw__Command *command, const tw_frame 
     case TW__COMMAND__KIND_REPLAY:
         return replay(session, command->replay, command->stream, error);
     case TW__COMMAND__KIND_FORGET:
-        tw_recording_forget(&session->recordings, command->forget);
+        tw_recording_forget(&session->recordings, context, command->forget);
         return true;
     case TW__COMMAND__KIND_TIMESTAMP:
-        return run_timestamp(session, command->timestamp, error);
+        return run_timestamp(session, command->stream, command->timestamp, error);
     case TW__COMMAND__KIND_MARK:
         mark(session);
         return true;
@@ -176,7 +201,15 @@ static void keep_output(tw_session *session, tw_text *kept, tw_text *fresh)
 void tw_session_advance(tw_session *session, uint64_t wait_ns)
 {
     mark(session);
-    tw_progress *progress = tw_context_progress(session->context, wait_ns);
+    session->progress = tw_context_progress(session->context, wait_ns);
+    tw_session_publish(session);
+}
+
+void tw_session_publish(tw_session *session)
+{
+    tw_progress *progress = session->progress;
+    if (!progress)
+        return;
     keep_output(session, &session->out, &progress->out);
     keep_output(session, &session->err, &progress->err);
     if (progress->fault.status)
@@ -188,10 +221,10 @@ void tw_session_advance(tw_session *session, uint64_t wait_ns)
 
 void tw_session_close(tw_session *session)
 {
+    tw_recordings_free(&session->recordings, session->context);
     if (session->context)
         tw_context_close(session->context);
     tw_objects_free(&session->objects);
-    tw_recordings_free(&session->recordings);
     free(session->out.bytes);
     free(session->err.bytes);
 }

@@ -19,6 +19,7 @@ typedef struct tw_session {
     uint64_t marked;
     uint64_t done;
     bool busy;
+    tw_progress *progress; // the context's
 
     // What the client has yet to collect.
     uint32_t notices; // grows with each addition
@@ -30,6 +31,8 @@ typedef struct tw_session {
 bool tw_session_take(tw_session *session, const tw_frame *frame, tw_error *error);
 // Submits new work, and updates `done`, `busy` and `notices`. May sleep for `wait_ns` on a busy device.
 void tw_session_advance(tw_session *session, uint64_t wait_ns);
+// Updates those three without calling the context, so a warden may use it.
+void tw_session_publish(tw_session *session);
 // Closes the context too.
 void tw_session_close(tw_session *session);
 

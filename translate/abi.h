@@ -22,7 +22,7 @@ enum {
 // One CUDA block is one one-dimensional work-group. A grid may be cut into several dispatches: the group
 // with id (x, y, z) runs block first_block + (x, y, z).
 typedef struct tw_launch_header {
-    uint64_t bias;       // added to a pointer, gives its device address
+    uint64_t bias;       // added to a pointer, gives its device address; but see below
     uint64_t variables;  // pointer to the module's variables
     uint64_t log;        // device address of the tw_log_header
     uint64_t parameters; // device address of the parameters when they are in memory, aligned to 16
@@ -34,6 +34,21 @@ typedef struct tw_launch_header {
     uint32_t dynamic_shared; // as the program asked for it
     uint32_t is_cooperative; // 1 when all blocks run at once, so that they may wait for each other
 } tw_launch_header;
+
+// A kernel that is compiled as relocated finds each pointer's bias in a table, whose device address is `bias`
+// less TW_TABLE_MARK. The table has 64 bits for each granule of the window, in the order of the pointers' low
+// 40 bits. With TW_IS_LEAF, the rest of them is the offset in the table of a bias for each page of the
+// granule. The mark makes negative the pointers that a kernel derives from device addresses, which take
+// `bias` itself.
+enum {
+    TW_PAGE_BITS = 12,
+    TW_GRANULE_BITS = 21,
+    TW_GRANULES = 1 << (40 - TW_GRANULE_BITS),
+    TW_IS_LEAF = 1,
+};
+
+#define TW_GRANULE_BYTES ((uint64_t)1 << TW_GRANULE_BITS)
+#define TW_TABLE_MARK ((uint64_t)1 << 62)
 
 typedef enum tw_fault {
     TW_FAULT_NONE,
@@ -54,7 +69,7 @@ enum {
 
 // The heap of device malloc. The host sets the first two fields before a kernel needs them.
 typedef struct tw_heap_header {
-    uint64_t blocks; // device address of the units, followed by a bit for each; the bits start as zeros
+    uint64_t blocks; // pointer to the units, followed by a bit for each; the bits start as zeros
     uint32_t units;  // a multiple of 32
     uint32_t asked;  // units in blocks, or being looked for
     uint32_t held;   // units in blocks

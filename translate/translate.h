@@ -69,6 +69,7 @@ typedef struct tw_shape {
     uint32_t block[3];
     uint32_t dynamic_shared; // an upper bound
     uint32_t stack_limit;    // cudaLimitStackSize, or 0 for its default
+    uint32_t is_relocated;   // 1 when pointers must be looked up: see abi.h
 } tw_shape;
 
 // How to launch a translated kernel. Has no padding.

@@ -8,8 +8,16 @@ enum {
     TW_BATCHES = 16,          // being recorded or running; the batch with serial N has slot N % TW_BATCHES
     TW_BATCH_TIMESTAMPS = 32, // timestamp I of slot S has the index S * TW_BATCH_TIMESTAMPS + I
     TW_MAX_ARGUMENT_BYTES = 2048,
-    TW_PAGE_BYTES = 4096,
+    TW_PAGE_BYTES = 1 << TW_PAGE_BITS,
 };
+
+// Batches in one lane run one after another. Those in different lanes may overlap.
+typedef enum tw_lane {
+    TW_KERNEL_LANE, // takes every kind of command
+    TW_UPLOAD_LANE, // this and the next take copies and timestamps
+    TW_DOWNLOAD_LANE,
+    TW_LANES
+} tw_lane;
 
 // The start of each back end's own record of an open device.
 typedef struct tw_device {
@@ -22,12 +30,12 @@ typedef struct tw_device {
 typedef struct tw_memory {
     uint64_t size;
     uint64_t address;
-    char *host;       // where the worker sees it, or NULL
-    bool fillable;    // `fill` works on it
-    bool owns_pages;  // the shared layer mapped `host` for it
-    bool is_readback; // the caller of allocate_mapped sets it for memory that the host reads much of
-    bool is_foreign;  // host memory that the driver knows nothing of
-    bool is_claimed;  // the shared layer chose `address`
+    char *host;        // where the worker sees it, or NULL
+    bool fillable;     // `fill` works on it
+    bool owns_pages;   // the shared layer mapped `host` for it
+    bool is_readback;  // the caller of allocate_mapped sets it for memory that the host reads much of
+    bool is_foreign;   // host memory that the driver knows nothing of
+    bool is_shareable; // the caller sets it for memory that `share` may be asked for
     const struct tw_memory *pool; // the buffer in which it lies at `address`, or NULL
     void *handle;
 } tw_memory;
@@ -44,6 +52,7 @@ static inline tw_place tw_place_resolve(tw_place place)
 }
 
 typedef struct tw_pipeline tw_pipeline;
+typedef struct tw_commands tw_commands;
 
 typedef struct tw_backend {
     // Fills in all but the tested features.
@@ -65,6 +74,10 @@ typedef struct tw_backend {
     // Puts all of the backing there, or with NULL nothing. The device is idle.
     bool (*bind_sparse)(tw_device *device, tw_place at, uint64_t size, const tw_memory *backing,
                         tw_error *error);
+    // With shares_memory on a GPU: a descriptor of the memory, or -1; and the same memory in another context,
+    // of which the caller sets `size`. The descriptor stays the caller's.
+    int (*share)(tw_device *device, const tw_memory *memory, tw_error *error);
+    bool (*join)(tw_device *device, tw_memory *memory, bool is_backing, int descriptor, tw_error *error);
     // Optional. The device memory that no process uses, or UINT64_MAX when the driver does not tell.
     uint64_t (*free_memory)(tw_device *device);
 
@@ -85,11 +98,21 @@ typedef struct tw_backend {
     void (*update)(tw_device *device, tw_place to, const void *bytes, uint32_t size);
     void (*timestamp)(tw_device *device, uint32_t index);
 
-    // Starts the open batch and opens the next, whose slot is free. Serials count from 1. Batches run one
-    // after another, and the host sees what a finished one wrote.
-    void (*submit)(tw_device *device, uint64_t serial);
-    // The serial of the last finished batch, after waiting up to `wait_ns` for `wanted`. Once the device is
-    // lost, all batches count as finished.
+    // Optional. Until the tape ends, commands other than timestamps go there. NULL when there is no room.
+    tw_commands *(*begin_tape)(tw_device *device);
+    void (*end_tape)(tw_device *device);
+    // A command, which runs those of the tape.
+    void (*run_tape)(tw_device *device, tw_commands *tape);
+    // No unfinished batch has run it.
+    void (*erase_tape)(tw_device *device, tw_commands *tape);
+
+    // With overlaps_copies: moves the open batch, which is empty, out of the kernels' lane.
+    void (*use_lane)(tw_device *device, tw_lane lane);
+    // Starts the open batch once each lane has finished the batch that `after` names, and opens the next,
+    // whose slot is free. Serials count from 1. The host sees what a finished batch wrote.
+    void (*submit)(tw_device *device, uint64_t serial, const uint64_t after[TW_LANES]);
+    // The serial up to which all batches have finished, after waiting up to `wait_ns` for `wanted`. Once the
+    // device is lost, all batches count as finished.
     uint64_t (*finished)(tw_device *device, uint64_t wanted, uint64_t wait_ns);
     // Nanoseconds. Called once for each timestamp, when its batch has finished.
     uint64_t (*read_timestamp)(tw_device *device, uint32_t index);

@@ -16,8 +16,8 @@ static void place_window(tw_context *context, uint64_t first)
 {
     context->lowest_address = lowest_address(first);
     // Three eighths of the window further on, where a driver would get only after hundreds of GiB.
-    uint64_t eighth = ((first - context->lowest_address) / TW_HOST_RANGE_BYTES + 3) % 8;
-    context->lowest_host_address = context->lowest_address + eighth * TW_HOST_RANGE_BYTES;
+    uint64_t eighth = TW_WINDOW_BYTES / 8;
+    context->spare_positions = ((first - context->lowest_address) / eighth + 3) % 8 * eighth;
 }
 
 static bool allocate_own_memory(tw_context *context, tw_error *error)
@@ -30,7 +30,7 @@ static bool allocate_own_memory(tw_context *context, tw_error *error)
         tw_memory_kind kind;
         uint64_t size;
     } wanted[] = {
-        {&context->staging, TW_MAPPED_MEMORY, TW_BATCHES * TW_STAGING_BYTES},
+        {&context->staging, TW_MAPPED_MEMORY, TW_BATCHES * TW_BATCH_STAGING_BYTES},
         {&context->log, direct ? TW_MAPPED_MEMORY : TW_DEVICE_MEMORY, log_bytes},
         {&context->log_headers, TW_HOST_MEMORY, direct ? 0 : TW_BATCHES * sizeof(tw_log_header)},
         {&context->read_pages, TW_HOST_MEMORY, TW_READ_PAGES * TW_READ_PAGE_BYTES},
@@ -59,6 +59,8 @@ tw_context *tw_context_open(const tw_device_info *device, tw_error *error)
     tw_context *context = tw_new(&arena, tw_context, 1);
     context->arena = arena;
     context->info = *device;
+    context->epoch = 1;
+    tw_pace_open(&context->queue);
     context->backend = tw_backend_of(device->backend);
     context->device = context->backend->open(device, &context->progress.fault, error);
     if (context->device && allocate_own_memory(context, error))
@@ -72,6 +74,11 @@ void tw_context_close(tw_context *context)
     if (!context)
         return;
     if (context->device) {
+        // Nothing here is worth a turn.
+        context->warden.allowance = NULL;
+        context->queue.allowance = TW_FULL_ALLOWANCE;
+        tw_queue_finish(context);
+        tw_tapes_collect(context, true);
         while (!LIST_EMPTY(&context->programs))
             tw_context_unload(context, LIST_FIRST(&context->programs));
         tw_virtual_close(context);
@@ -79,7 +86,8 @@ void tw_context_close(tw_context *context)
             tw_context_release(context, context->segments.at[context->segments.count - 1]);
         tw_each (i, context->strays)
             tw_memory_release(context, &context->strays.at[i]);
-        tw_memory *own[] = {&context->scratch,     &context->parameters, &context->read_pages,
+        tw_scratch_release(context);
+        tw_memory *own[] = {&context->table,       &context->parameters, &context->read_pages,
                             &context->log_headers, &context->log,        &context->staging,
                             &context->bounce,      &context->pool};
         for (size_t i = 0; i < TW_COUNT(own); i++)
@@ -103,7 +111,7 @@ bool tw_context_bind(tw_context *context, uint64_t window, const char *cache_dir
                        "an address window cannot start at %#" PRIx64 ": it must be aligned to 2 MiB, "
                        "above 0 and have room for 1 TiB",
                        window);
-    context->bias = context->lowest_address - window;
+    context->window = window;
     context->bound = true;
     tw_cache_open(&context->cache, cache_dir, cache_limit);
     return true;
@@ -116,4 +124,32 @@ bool tw_context_usable(const tw_context *context, tw_error *error)
         return false;
     }
     return context->bound || tw_fail(error, TW_INVALID_VALUE, "the context has no address window yet");
+}
+
+void tw_context_set_warden(tw_context *context, const tw_warden *warden)
+{
+    context->warden = *warden;
+    tw_each (i, context->segments)
+        context->segments.at[i]->charge = TW_FREE_OF_CHARGE;
+}
+
+bool tw_context_charge(tw_context *context, tw_charge charge, uint64_t bytes, tw_error *error)
+{
+    const tw_warden *warden = &context->warden;
+    uint64_t left = context->info.memory_bytes - context->allocated_bytes;
+    if (charge == TW_DEVICE_CHARGE && bytes > left)
+        return tw_fail(error, TW_OUT_OF_MEMORY, "cannot allocate %" PRIu64 " bytes: %" PRIu64 " are left",
+                       bytes, left);
+    if (charge && warden->charge && !warden->charge(warden->data, charge == TW_HOST_CHARGE, bytes, error))
+        return false;
+    context->allocated_bytes += charge == TW_DEVICE_CHARGE ? bytes : 0;
+    return true;
+}
+
+void tw_context_refund(tw_context *context, tw_charge charge, uint64_t bytes)
+{
+    const tw_warden *warden = &context->warden;
+    if (charge && bytes && warden->refund)
+        warden->refund(warden->data, charge == TW_HOST_CHARGE, bytes);
+    context->allocated_bytes -= charge == TW_DEVICE_CHARGE ? bytes : 0;
 }

@@ -5,6 +5,7 @@
 #define TW_SERVER_DEVICE_CONTEXT_H
 
 #include "proto/window.h"
+#include "server/device/warden.h"
 #include "translate/translate.h"
 
 enum {
@@ -28,6 +29,8 @@ typedef struct tw_device_info {
     bool maps_host_memory;  // kernels can reach what tw_context_import was given
     bool units_are_assumed; // so no number of blocks is sure to run at once
     bool has_sparse_memory; // a buffer may be partly bound, and share its memory with another
+    bool exports_memory;    // the driver can hand device memory to another process
+    bool overlaps_copies;   // it has queues for copies, which run beside kernels
     uint32_t pci_domain, pci_bus, pci_device;
     uint32_t compute_units;
     uint32_t clock_khz; // 0 when unknown
@@ -41,6 +44,13 @@ static inline bool tw_has_virtual_memory(const tw_device_info *info)
 {
     return tw_has(&info->caps, TW_HAS_ADDRESSES) &&
            (info->is_cpu ? info->maps_host_memory : info->has_sparse_memory);
+}
+
+// Whether tw_context_offer works.
+static inline bool tw_shares_memory(const tw_device_info *info)
+{
+    return tw_has(&info->caps, TW_HAS_ADDRESSES) &&
+           (info->is_cpu ? info->maps_host_memory : info->exports_memory);
 }
 
 // Lists a back end's devices, each self-tested (the results are cached under `state_dir`) and less the
@@ -59,6 +69,9 @@ void tw_context_close(tw_context *context);
 bool tw_context_bind(tw_context *context, uint64_t window, const char *cache_dir, uint64_t cache_limit,
                      tw_error *error);
 
+// From here on the context takes turns and has limits. What it holds already is not charged.
+void tw_context_set_warden(tw_context *context, const tw_warden *warden);
+
 // Memory. A segment is a large piece, which the client divides among the program's allocations.
 typedef struct tw_segment tw_segment;
 
@@ -73,6 +86,18 @@ void tw_context_release(tw_context *context, tw_segment *segment);
 // What the context could still allocate, after other programs' use where the driver tells of that.
 uint64_t tw_context_free_memory(const tw_context *context);
 
+// Memory that several contexts of one tenant use, where the device has that. The same segment always has the
+// same name, until it is released.
+bool tw_context_offer(tw_context *context, tw_segment *segment, tw_offer *name, tw_error *error);
+tw_segment *tw_context_accept(tw_context *context, const tw_offer *name, uint64_t *size, tw_error *error);
+
+// Waits for all work, and moves device memory to the host, other than what is shared or mapped. After a
+// failure, some of it may have moved. Only releasing, marking, measuring and closing may follow it, until the
+// next.
+bool tw_context_evict(tw_context *context, tw_error *error);
+// Brings back what was evicted, if anything.
+bool tw_context_wake(tw_context *context, tw_error *error);
+
 // Virtual memory, where the device has it. Sizes and pointers are multiples of 2 MiB. Pages are zeroed, and
 // are mapped whole. What is mapped cannot be freed, and each change waits for all work.
 typedef struct tw_pages tw_pages;
@@ -83,6 +108,9 @@ tw_pages *tw_context_create_pages(tw_context *context, uint64_t size, tw_error *
 bool tw_context_free_pages(tw_context *context, tw_pages *pages, tw_error *error);
 bool tw_context_map(tw_context *context, uint64_t pointer, tw_pages *pages, tw_error *error);
 bool tw_context_unmap(tw_context *context, uint64_t pointer, tw_error *error);
+// As for segments.
+bool tw_context_offer_pages(tw_context *context, tw_pages *pages, tw_offer *name, tw_error *error);
+tw_pages *tw_context_accept_pages(tw_context *context, const tw_offer *name, uint64_t *size, tw_error *error);
 
 // Code. A kernel lives as long as its program.
 typedef struct tw_program tw_program;
@@ -144,11 +172,26 @@ bool tw_context_fill(tw_context *context, uint32_t stream, const tw_fill *fill, 
 // Takes the bytes at once. Any alignment, and at most TW_MAX_INLINE_WRITE of them.
 bool tw_context_write(tw_context *context, uint32_t stream, uint64_t to, const void *bytes, size_t size,
                       tw_error *error);
-// Later work starts after all earlier work.
-void tw_context_order(tw_context *context);
-// When all earlier work is done, `*nanoseconds` gets that time on a clock of the device's. It is written
-// before tw_context_progress reports a later mark.
-bool tw_context_timestamp(tw_context *context, uint64_t *nanoseconds, tw_error *error);
+// The stream's later work starts after all work up to the mark, or with UINT64_MAX after all earlier work.
+void tw_context_order(tw_context *context, uint32_t stream, uint64_t mark);
+// When the stream's earlier work is done, `*nanoseconds` gets that time on a clock of the device's. It is
+// written before tw_context_progress reports a later mark.
+bool tw_context_timestamp(tw_context *context, uint32_t stream, uint64_t *nanoseconds, tw_error *error);
+
+// Launches, copies, fills and orders that are the same each time.
+typedef struct tw_player {
+    bool (*play)(void *data, tw_error *error);
+    void *data;
+} tw_player;
+
+// What a context keeps of a player's work, so that it need not ask again.
+typedef struct tw_tape tw_tape;
+
+// Does that work, which starts and ends in the stream. `*tape` is NULL the first time.
+bool tw_context_replay(tw_context *context, uint32_t stream, tw_tape **tape, const tw_player *player,
+                       tw_error *error);
+// Takes NULL too. Closing the context forgets all.
+void tw_context_forget(tw_context *context, tw_tape *tape);
 
 // Names all work so far, and ends a submission unless many are waiting. Marks only grow.
 void tw_context_mark(tw_context *context, uint64_t mark);

@@ -5,34 +5,55 @@
 #include <sys/queue.h>
 
 #include "common/map.h"
-#include "server/device/backend.h"
 #include "server/device/cache.h"
+#include "server/device/queue.h"
+#include "server/device/snapshot.h"
 
 enum {
-    TW_STAGING_BYTES = 128 << 10, // for each batch
     TW_READ_PAGES = 16,
     TW_READ_PAGE_BYTES = 16 << 10,
-    TW_UNORDERED_STREAMS = 32,
     TW_BOUNCE_BYTES = 4 << 20,
     TW_POOL_OWN_BYTES = 16 << 20, // the part of the pool that is kept for the log and the parameters
 };
+
+// Positions count bytes from the start of the window.
+#define TW_ANY_POSITION UINT64_MAX
+
+typedef enum tw_charge {
+    TW_FREE_OF_CHARGE,
+    TW_DEVICE_CHARGE,
+    TW_HOST_CHARGE,
+} tw_charge;
+
+// How memory is shared with other contexts. All zeros is not at all.
+typedef struct tw_sharing {
+    bool is_shared, is_offered;
+    tw_offer name;
+} tw_sharing;
 
 struct tw_segment {
     tw_memory memory;
     uint64_t offset; // of its first byte in `memory`
     uint64_t size;
-    bool imported;
+    uint64_t position;
+    tw_charge charge;
+    uint64_t serial;
+    bool is_imported;
+    bool is_reserved;   // it is a part of a reservation
+    bool is_for_copies; // no kernel of the program's uses it
+    tw_sharing sharing;
+    void *evicted; // its bytes, while it has no memory
 };
-
-// The part of the window for host memory whose address is our own choice.
-#define TW_HOST_RANGE_BYTES (TW_WINDOW_BYTES / 8)
 
 // A kernel compiled for one shape.
 typedef struct tw_variant {
     tw_shape shape;
     tw_launch_needs needs;
     tw_pipeline *pipeline;
-    struct tw_variant *next; // in its program
+    uint32_t wave;            // the most blocks that may be running at once
+    tw_cost cost;             // of a wave
+    struct tw_variant *next;  // in its program
+    struct tw_variant *older; // of the same kernel
 } tw_variant;
 
 struct tw_kernel {
@@ -40,6 +61,7 @@ struct tw_kernel {
     const char *name;
     tw_kernel_info info;
     tw_map variants;
+    tw_variant *newest;
 };
 
 struct tw_program {
@@ -53,27 +75,8 @@ struct tw_program {
     uint64_t variables_pointer;
     tw_map kernels;
     tw_variant *variants;
+    bool takes_addresses; // in place of pointers
 };
-
-typedef struct tw_batch {
-    uint32_t commands;
-    uint32_t staged_bytes;
-    uint32_t timestamp_count;
-    bool uses_log;
-    uint64_t mark;
-    uint64_t *timestamps[TW_BATCH_TIMESTAMPS];
-} tw_batch;
-
-typedef struct tw_queue {
-    uint64_t submitted, finished; // serials; the open batch is submitted + 1
-    uint64_t finished_mark;
-    bool log_waits; // a finished kernel has written to the log
-    // What was recorded since the last barrier.
-    bool needs_barrier; // whatever the next command's stream
-    uint32_t stream_count;
-    uint32_t streams[TW_UNORDERED_STREAMS];
-    tw_batch batches[TW_BATCHES];
-} tw_queue;
 
 typedef struct tw_claim {
     uint64_t start, end;
@@ -87,30 +90,40 @@ struct tw_context {
     tw_queue queue;
     tw_cache cache;
 
-    uint64_t lowest_address;      // the one that the window's start stands for
-    uint64_t lowest_host_address; // for tw_claim_host_address
-    uint64_t bias;
+    tw_warden warden;
+    uint64_t epoch; // grows when memory or a pipeline goes; the device is idle then
+
+    uint64_t window;
+    uint64_t lowest_address;  // the one that the window's start stands for
+    uint64_t spare_positions; // where the driver is least likely to put anything
     bool bound;
+    // Once memory that kernels use is not at its position from `lowest_address`, they look up each pointer.
+    bool is_relocated, table_is_stale;
+    tw_memory table;
+    bool is_evicted;
 
     tw_arena arena;
-    tw_list(tw_segment *) segments; // by address
+    tw_list(tw_segment *) segments; // by position
+    uint64_t segments_made;
     uint64_t allocated_bytes;
     tw_list(tw_memory) strays; // outside the window, and kept so that the driver cannot offer them again
-    tw_list(tw_claim) claims;  // addresses of our own choice, in order
+    tw_list(tw_claim) claims;  // of the pool, in order
     tw_memory pool;            // all device memory, where there are no addresses
     LIST_HEAD(, tw_reservation) reservations;
     LIST_HEAD(, tw_pages) pages;
     LIST_HEAD(, tw_program) programs;
+    LIST_HEAD(, tw_tape) tapes, forgotten_tapes;
     tw_program *mover; // the kernels that copy and fill
 
-    tw_memory staging;     // TW_STAGING_BYTES for each slot
+    tw_memory staging;     // TW_BATCH_STAGING_BYTES for each slot
     tw_memory log;         // a tw_log_header and its records
     tw_memory log_headers; // for each slot, a copy of the header, where the host cannot see the log
     tw_memory read_pages;  // for tw_reader
     tw_memory parameters;  // where kernels cannot reach `staging`
-    tw_memory bounce;      // for copies to foreign memory
+    tw_memory bounce;      // for copies to foreign memory, and for tw_ferry_out and tw_ferry_in
     tw_memory scratch;
-    bool has_heap;
+    tw_segment *heap;     // for device malloc
+    uint32_t cooperating; // the most blocks that a cooperative launch has had
 };
 
 static inline tw_place tw_place_add(tw_place place, uint64_t bytes)
@@ -133,6 +146,10 @@ static inline bool tw_kernels_reach(const tw_context *context, const tw_memory *
 // False, with the reason, before tw_context_bind and after a fault.
 bool tw_context_usable(const tw_context *context, tw_error *error);
 
+// Asks the warden, and counts device memory against the device's own size.
+bool tw_context_charge(tw_context *context, tw_charge charge, uint64_t bytes, tw_error *error);
+void tw_context_refund(tw_context *context, tw_charge charge, uint64_t bytes);
+
 // memory.c
 
 typedef enum tw_memory_kind {
@@ -144,43 +161,104 @@ typedef enum tw_memory_kind {
 // The memory is zeroed by the time later work runs.
 bool tw_memory_allocate(tw_context *context, tw_memory_kind kind, uint64_t size, tw_memory *memory,
                         tw_error *error);
+// Gives the segment zeroed device memory, at the address for its position if that can be had.
+bool tw_memory_supply(tw_context *context, tw_segment *segment, tw_error *error);
+bool tw_memory_import(tw_context *context, void *pages, uint64_t size, tw_memory *memory, tw_error *error);
 // Waits for all work. Does nothing to memory that is all zeros, and leaves it so.
 void tw_memory_release(tw_context *context, tw_memory *memory);
 // Makes the scratch memory at least this large.
 bool tw_scratch_reserve(tw_context *context, uint64_t size, tw_error *error);
-// Makes a segment, which does not count as allocated, of the driver's memory. Releases that when it fails.
-tw_segment *tw_segment_adopt(tw_context *context, tw_memory *memory, tw_error *error);
+void tw_scratch_release(tw_context *context);
+
+// segment.c
+
+// Makes a segment like the model, whose position may be TW_ANY_POSITION, and charges for it. A model without
+// memory gets device memory. The model's memory is released when this fails.
+tw_segment *tw_segment_add(tw_context *context, tw_segment model, tw_error *error);
+// The same for whole pages of the worker's, which become the model's memory.
+tw_segment *tw_segment_import(tw_context *context, tw_segment model, void *pages, tw_error *error);
+// Checks `*position` or, when that is TW_ANY_POSITION, chooses it for memory at the address, which may be 0.
+bool tw_position_choose(tw_context *context, uint64_t address, uint64_t size, uint64_t *position,
+                        tw_error *error);
+// Comes after the segment got memory.
+void tw_segment_settle(tw_context *context, const tw_segment *segment);
+// How many segments start at or below the position.
+uint32_t tw_segments_up_to(const tw_context *context, uint64_t position);
 // Where a pointer leads. Gives the bytes from there to the end of its segment, or 0 if it is in none.
 uint64_t tw_pointer_find(const tw_context *context, uint64_t pointer, tw_place *place);
+
+static inline tw_place tw_segment_place(const tw_segment *segment)
+{
+    return (tw_place){&segment->memory, segment->offset};
+}
+
+// table.c
+
+// Tells a relocated context's table of the segment.
+void tw_table_enter(tw_context *context, const tw_segment *segment);
+// Comes before a launch.
+bool tw_table_refresh(tw_context *context, tw_error *error);
 
 // pool.c
 
 // Finds room in the pool, which grows if it must. The bytes are not zeroed.
 bool tw_pool_allocate(tw_context *context, tw_memory *memory, tw_error *error);
-// Gives host memory an address in the window, for copies alone.
-bool tw_claim_host_address(tw_context *context, tw_memory *memory, tw_error *error);
-// Gives back the addresses that either of those chose.
-void tw_unclaim(tw_context *context, const tw_memory *memory);
+void tw_pool_release(tw_context *context, const tw_memory *memory);
+
+// share.c
+
+// Offers what the descriptor stands for, which may be -1 after an error, and closes it.
+bool tw_sharing_offer(tw_context *context, tw_sharing *sharing, int descriptor, uint64_t bytes,
+                      tw_error *error);
+// The descriptor of another context's offer, or -1.
+int tw_sharing_accept(tw_context *context, const tw_offer *name, uint64_t *bytes, tw_error *error);
+void tw_sharing_end(tw_context *context, const tw_sharing *sharing);
+bool tw_sharing_check(const tw_context *context, tw_error *error);
+
+// ferry.c
+
+// Takes or gives the next piece. When it gives one, it may instead say that the piece is all zeros.
+typedef struct tw_porter {
+    bool (*carry)(void *data, void *piece, size_t size, bool *is_zero, tw_error *error);
+    void *data;
+} tw_porter;
+
+// Both wait for all work. What is brought in goes to zeroed memory.
+bool tw_ferry_out(tw_context *context, tw_place from, uint64_t size, const tw_porter *porter,
+                  tw_error *error);
+bool tw_ferry_in(tw_context *context, tw_place to, uint64_t size, const tw_porter *porter, tw_error *error);
+
+// A porter's `carry` whose data is a pointer into zeroed memory, which it moves on.
+bool tw_store_piece(void *cursor, void *piece, size_t size, bool *is_zero, tw_error *error);
+// Of at least one byte.
+bool tw_is_zero(const char *bytes, size_t size);
+
+// evict.c
+
+// Frees the segment's bytes on the host.
+void tw_eviction_end(tw_context *context, tw_segment *segment);
+
+// snapshot.c
+
+bool tw_contents_send(const tw_wire *wire, tw_place from, uint64_t size);
+bool tw_contents_receive(const tw_wire *wire, tw_place to, uint64_t size);
 
 // virtual.c
 
+bool tw_virtual_is_shared(const tw_context *context);
+// The end of a reservation that overlaps the positions, or 0.
+uint64_t tw_virtual_overlap(const tw_context *context, uint64_t position, uint64_t size);
 void tw_virtual_close(tw_context *context);
 
-// queue.c
+// program.c
 
-typedef enum tw_order {
-    TW_AFTER,  // the stream's earlier work
-    TW_BESIDE, // the previous command, which was of the same stream
-} tw_order;
+// Loads a program, but leaves its variables to the caller.
+tw_program *tw_program_parse(tw_context *context, const tw_source *sources, size_t count, tw_error *error);
 
-// Readies the open batch for one command, which may stage up to `staged_bytes`. False after a fault.
-bool tw_queue_step(tw_context *context, uint32_t stream, tw_order order, size_t staged_bytes);
-// Keeps a copy of the bytes, aligned to 16, for the command of the last step.
-tw_place tw_queue_stage(tw_context *context, const void *bytes, size_t size);
-// Says that the command of the last step may write to the log.
-void tw_queue_use_log(tw_context *context);
-// Waits for all work.
-void tw_queue_finish(tw_context *context);
+// launch.c
+
+// Fails unless the device can run this many blocks at once.
+bool tw_check_cooperation(const tw_context *context, uint64_t blocks, tw_error *error);
 
 // transfer.c
 
@@ -191,13 +269,13 @@ void tw_fill_bytes(tw_context *context, uint32_t stream, tw_order order, tw_plac
 
 // mover.c
 
-// Copies with a kernel or, when `rows->from` is 0, fills as tw_fill_bytes does.
+// Takes device addresses. Copies with a kernel or, when `rows->from` is 0, fills as tw_fill_bytes does.
 bool tw_move_rows(tw_context *context, uint32_t stream, const tw_copy *rows, uint32_t word, tw_error *error);
 
 // pipeline.c
 
 // Finds or builds the variant for a valid launch.
-const tw_variant *tw_variant_get(tw_context *context, const tw_launch *launch, tw_error *error);
+tw_variant *tw_variant_get(tw_context *context, const tw_launch *launch, tw_error *error);
 
 // output.c
 

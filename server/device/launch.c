@@ -1,4 +1,4 @@
-// Checks a launch against CUDA's limits and cuts it into dispatches that are within the device's.
+// Checks a launch against CUDA's limits and cuts it into dispatches that are within the device's, and short.
 #include <inttypes.h>
 #include <string.h>
 
@@ -58,65 +58,109 @@ static bool check_grid_and_parameters(const tw_launch *launch, tw_error *error)
 }
 
 // Neither API says how many groups fit a compute unit, but one always does.
-static bool check_cooperation(const tw_context *context, const tw_launch *launch, tw_error *error)
+bool tw_check_cooperation(const tw_context *context, uint64_t blocks, tw_error *error)
 {
-    uint64_t blocks = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
     uint32_t most = context->info.units_are_assumed ? 1 : context->info.compute_units;
-    if (!launch->is_cooperative || blocks <= most)
+    return blocks <= most ||
+           tw_fail(error, TW_GRID_TOO_LARGE, "the device runs %u blocks at once, not %" PRIu64, most, blocks);
+}
+
+static uint64_t blocks_of(const uint32_t grid[3])
+{
+    return (uint64_t)grid[0] * grid[1] * grid[2];
+}
+
+static bool allow_cooperation(tw_context *context, const tw_launch *launch, tw_error *error)
+{
+    if (!launch->is_cooperative)
         return true;
-    return tw_fail(error, TW_GRID_TOO_LARGE, "kernel %.200s: the device runs %u blocks at once, not %" PRIu64,
-                   launch->kernel->name, most, blocks);
+    tw_error cause;
+    if (!tw_check_cooperation(context, blocks_of(launch->grid), &cause))
+        return tw_fail(error, cause.status, "kernel %.200s: %.200s", launch->kernel->name, cause.message);
+    context->cooperating = TW_MAX(context->cooperating, (uint32_t)blocks_of(launch->grid));
+    return true;
 }
 
 static bool provide_heap(tw_context *context, const tw_launch *launch, tw_error *error)
 {
-    if (context->has_heap || !launch->kernel->info.uses_heap)
+    if (context->heap || !launch->kernel->info.uses_heap)
         return true;
     if (launch->heap_bytes > TW_MAX_HEAP_BYTES)
         return tw_fail(error, TW_OUT_OF_MEMORY, "the heap of device malloc has at most 16 GiB");
     uint64_t bytes = launch->heap_bytes ? launch->heap_bytes : TW_DEFAULT_HEAP_BYTES;
     uint64_t units = tw_align_up(bytes, 32 * (uint64_t)TW_HEAP_UNIT) / TW_HEAP_UNIT;
-    const tw_segment *segment = tw_context_allocate(context, units * TW_HEAP_UNIT + units / 8, error);
-    if (!segment)
+    if (!(context->heap = tw_context_allocate(context, units * TW_HEAP_UNIT + units / 8, error)))
         return false;
-    tw_heap_header heap = {.blocks = tw_segment_pointer(context, segment) + context->bias,
-                           .units = (uint32_t)units};
+    tw_heap_header heap = {.blocks = tw_segment_pointer(context, context->heap), .units = (uint32_t)units};
     tw_write_bytes(context, 0, (tw_place){&context->log, offsetof(tw_log_header, heap)}, &heap, sizeof heap);
-    return context->has_heap = true;
+    return true;
 }
 
 bool tw_context_prepare(tw_context *context, const tw_launch *launch, tw_error *error)
 {
     return tw_context_usable(context, error) && check_shape(launch, error) &&
-           tw_variant_get(context, launch, error) && provide_heap(context, launch, error) &&
+           provide_heap(context, launch, error) && tw_variant_get(context, launch, error) &&
            tw_context_usable(context, error);
 }
 
-// The largest part of the grid for one dispatch. An axis is cut only when the later ones are down to 1, so
-// that blocks start in CUDA's order: some kernels wait for earlier blocks.
-static void choose_piece(const tw_context *context, const tw_launch_needs *needs, const uint32_t grid[3],
-                         uint32_t piece[3])
+// The most groups in one dispatch.
+static uint64_t most_groups(const tw_context *context, const tw_launch *launch, const tw_launch_needs *needs)
 {
-    uint64_t groups = MAX_DISPATCH_THREADS / needs->group_threads;
-    if (needs->scratch_bytes) {
-        uint64_t budget = TW_MIN(TW_MAX(context->info.compute_units, 32), 256) * TW_MIB;
-        if (context->pool.size)
-            budget = TW_MIN(budget, context->info.largest_pool / 16);
-        groups = TW_MIN(groups, TW_MAX(budget / needs->scratch_bytes, 1));
-    }
+    uint64_t groups = blocks_of(launch->grid);
+    if (launch->is_cooperative)
+        return groups;
+    groups = TW_MIN(groups, MAX_DISPATCH_THREADS / needs->group_threads);
+    if (!needs->scratch_bytes)
+        return groups;
+    uint64_t budget = TW_MIN(TW_MAX(context->info.compute_units, 32), 256) * TW_MIB;
+    if (context->pool.size)
+        budget = TW_MIN(budget, context->info.largest_pool / 16);
+    return TW_MIN(groups, TW_MAX(budget / needs->scratch_bytes, 1));
+}
+
+// Whole waves, and at least one: a program may count on that many blocks running at once.
+static uint64_t groups_in_slice(tw_context *context, const tw_variant *variant, uint64_t most)
+{
+    // What a tape stages must not depend on the clock.
+    if (most <= variant->wave || context->queue.taping)
+        return most;
+    double waves = tw_pace_slice(context) / variant->cost.ns;
+    return waves * variant->wave >= (double)most ? most : TW_MAX((uint64_t)waves, 1) * variant->wave;
+}
+
+// The largest part of the grid that starts at `first`. An axis is cut only when the later ones are down to 1,
+// so that blocks start in CUDA's order: some kernels wait for earlier blocks.
+static void choose_piece(const tw_context *context, const uint32_t grid[3], const uint32_t first[3],
+                         uint64_t groups, uint32_t piece[3])
+{
     for (size_t axis = 0; axis < 3; axis++) {
-        piece[axis] = (uint32_t)TW_MIN(TW_MIN(grid[axis], context->device->max_groups[axis]), groups);
+        uint32_t left = TW_MIN(grid[axis] - first[axis], context->device->max_groups[axis]);
+        piece[axis] = (uint32_t)TW_MIN(left, groups);
         groups = piece[axis] < grid[axis] ? 1 : groups / piece[axis];
     }
 }
 
-static bool dispatch(tw_context *context, uint32_t stream, const tw_launch *launch, const tw_variant *variant,
+// False at the end of the grid.
+static bool pass_piece(const uint32_t grid[3], const uint32_t piece[3], uint32_t first[3])
+{
+    for (size_t axis = 0; axis < 3; axis++) {
+        first[axis] += piece[axis];
+        if (first[axis] < grid[axis])
+            return true;
+        first[axis] = 0;
+    }
+    return false;
+}
+
+static bool dispatch(tw_context *context, uint32_t stream, const tw_launch *launch, tw_variant *variant,
                      kernel_arguments *arguments, const uint32_t groups[3])
 {
     uint32_t flags = variant->needs.flags;
     size_t size = launch->kernel->info.parameter_bytes;
     bool staged = flags & TW_NEEDS_PARAMETERS_IN_MEMORY && !context->parameters.size;
-    if (!tw_queue_step(context, stream, TW_AFTER, staged ? size : 0))
+    double waves = (double)TW_MAX(blocks_of(groups), variant->wave) / variant->wave;
+    if (!tw_queue_step(context, stream, .staged_bytes = staged ? size : 0, .cost = &variant->cost,
+                       .units = waves))
         return false;
     if (staged)
         arguments->header.parameters = tw_place_address(tw_queue_stage(context, launch->parameters, size));
@@ -127,43 +171,44 @@ static bool dispatch(tw_context *context, uint32_t stream, const tw_launch *laun
 }
 
 static void dispatch_pieces(tw_context *context, uint32_t stream, const tw_launch *launch,
-                            const tw_variant *variant, kernel_arguments *arguments, const uint32_t piece[3])
+                            tw_variant *variant, kernel_arguments *arguments, uint64_t most)
 {
-    const uint32_t *grid = launch->grid;
-    for (uint32_t z = 0; z < grid[2]; z += piece[2]) {
-        for (uint32_t y = 0; y < grid[1]; y += piece[1]) {
-            for (uint32_t x = 0; x < grid[0]; x += piece[0]) {
-                arguments->header.first_block_x = x;
-                arguments->header.first_block_y = (uint16_t)y;
-                arguments->header.first_block_z = (uint16_t)z;
-                uint32_t groups[3] = {TW_MIN(piece[0], grid[0] - x), TW_MIN(piece[1], grid[1] - y),
-                                      TW_MIN(piece[2], grid[2] - z)};
-                if (!dispatch(context, stream, launch, variant, arguments, groups))
-                    return;
-            }
-        }
-    }
+    uint32_t first[3] = {0}, piece[3];
+    do {
+        choose_piece(context, launch->grid, first, groups_in_slice(context, variant, most), piece);
+        arguments->header.first_block_x = first[0];
+        arguments->header.first_block_y = (uint16_t)first[1];
+        arguments->header.first_block_z = (uint16_t)first[2];
+    } while (dispatch(context, stream, launch, variant, arguments, piece) &&
+             pass_piece(launch->grid, piece, first));
+}
+
+static uint64_t bias_for(const tw_context *context, const tw_program *program)
+{
+    if (program->takes_addresses)
+        return 0;
+    return context->is_relocated ? context->table.address + TW_TABLE_MARK
+                                 : context->lowest_address - context->window;
 }
 
 bool tw_context_launch(tw_context *context, uint32_t stream, const tw_launch *launch, tw_error *error)
 {
     if (!tw_context_usable(context, error) || !check_shape(launch, error) ||
-        !check_grid_and_parameters(launch, error) || !check_cooperation(context, launch, error))
+        !check_grid_and_parameters(launch, error) || !allow_cooperation(context, launch, error) ||
+        !provide_heap(context, launch, error) || !tw_table_refresh(context, error))
         return false;
-    const tw_variant *variant = tw_variant_get(context, launch, error);
-    if (!variant || !provide_heap(context, launch, error))
+    tw_variant *variant = tw_variant_get(context, launch, error);
+    if (!variant)
         return false;
     const tw_launch_needs *needs = &variant->needs;
-    uint32_t piece[3] = {launch->grid[0], launch->grid[1], launch->grid[2]};
-    if (!launch->is_cooperative)
-        choose_piece(context, needs, launch->grid, piece);
-    if (!tw_scratch_reserve(context, (uint64_t)needs->scratch_bytes * piece[0] * piece[1] * piece[2], error))
+    uint64_t most = most_groups(context, launch, needs);
+    if (!tw_scratch_reserve(context, needs->scratch_bytes * most, error))
         return false;
 
     kernel_arguments arguments;
     memset(&arguments, 0, needs->argument_bytes);
     arguments.header = (tw_launch_header){
-        .bias = context->bias,
+        .bias = bias_for(context, launch->kernel->program),
         .variables = launch->kernel->program->variables_pointer,
         .log = context->log.address,
         .parameters = context->parameters.address,
@@ -184,6 +229,6 @@ bool tw_context_launch(tw_context *context, uint32_t stream, const tw_launch *la
     else if (!in_memory && size)
         memcpy(arguments.parameters, launch->parameters, TW_MIN(size, sizeof arguments.parameters));
     bool takes_turn = uploaded || needs->scratch_bytes || launch->is_cooperative;
-    dispatch_pieces(context, takes_turn ? 0 : stream, launch, variant, &arguments, piece);
+    dispatch_pieces(context, takes_turn ? 0 : stream, launch, variant, &arguments, most);
     return tw_context_usable(context, error);
 }

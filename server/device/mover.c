@@ -60,6 +60,7 @@ bool tw_move_rows(tw_context *context, uint32_t stream, const tw_copy *rows, uin
         context->mover = tw_context_load(context, sources, TW_COUNT(sources), false, error);
     if (!context->mover)
         return false;
+    context->mover->takes_addresses = true;
     const struct element *element = elements;
     while ((rows->to | rows->to_pitch | rows->from | rows->from_pitch | rows->width) % element->bytes)
         element++;

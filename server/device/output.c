@@ -16,7 +16,7 @@ static const char *read_page(tw_reader *reader, tw_place place)
     for (size_t i = 0; i < TW_READ_PAGES; i++)
         if (reader->pages[i].memory == place.memory && reader->pages[i].offset == place.offset)
             return context->read_pages.host + i * TW_READ_PAGE_BYTES;
-    if (!tw_queue_step(context, 0, TW_AFTER, 0))
+    if (!tw_queue_step(context, 0))
         return NULL;
     size_t index = reader->next++ % TW_READ_PAGES;
     tw_place copy = {&context->read_pages, index * TW_READ_PAGE_BYTES};

@@ -10,6 +10,14 @@
 #include "common/setting.h"
 #include "server/device/internal.h"
 
+enum {
+    // What one compute unit holds at once, by CUDA's occupancy.
+    MAX_UNIT_BLOCKS = 32,
+    MAX_UNIT_THREADS = 2048,
+    // A long guess, so that an unknown kernel starts with a short slice.
+    FIRST_WAVE_NS = 5 * 1000 * 1000,
+};
+
 // The parts of a cache entry.
 enum {
     NEEDS,
@@ -109,21 +117,29 @@ static bool compile(tw_context *context, const tw_kernel *kernel, tw_key key, tw
 static tw_variant *add_variant(tw_context *context, tw_kernel *kernel, const tw_shape *shape, tw_error *error)
 {
     tw_program *program = kernel->program;
-    tw_variant built = {.shape = *shape, .next = program->variants};
+    uint32_t threads = shape->block[0] * shape->block[1] * shape->block[2];
+    uint32_t resident = TW_MIN(MAX_UNIT_BLOCKS, MAX_UNIT_THREADS / threads);
+    tw_variant built = {.shape = *shape,
+                        .older = kernel->newest,
+                        .wave = TW_MAX(context->info.compute_units, 1) * resident,
+                        .cost = {FIRST_WAVE_NS},
+                        .next = program->variants};
+    tw_pace_yield(context);
     tw_key key = variant_key(context, kernel, shape);
     if (!load(context, kernel, key, &built) && !compile(context, kernel, key, &built, error))
         return NULL;
-    program->variants = tw_new(&program->arena, tw_variant, 1);
+    kernel->newest = program->variants = tw_new(&program->arena, tw_variant, 1);
     *program->variants = built;
     *tw_map_slot(&kernel->variants, &program->arena, shape, sizeof *shape) = program->variants;
     return program->variants;
 }
 
-const tw_variant *tw_variant_get(tw_context *context, const tw_launch *launch, tw_error *error)
+tw_variant *tw_variant_get(tw_context *context, const tw_launch *launch, tw_error *error)
 {
     tw_shape shape = {{launch->block[0], launch->block[1], launch->block[2]},
                       round_dynamic_shared(context, launch),
-                      launch->stack_limit};
-    const tw_variant *variant = tw_map_get(&launch->kernel->variants, &shape, sizeof shape);
+                      launch->stack_limit,
+                      context->is_relocated && !launch->kernel->program->takes_addresses};
+    tw_variant *variant = tw_map_get(&launch->kernel->variants, &shape, sizeof shape);
     return variant ? variant : add_variant(context, launch->kernel, &shape, error);
 }

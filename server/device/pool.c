@@ -1,5 +1,3 @@
-// Addresses that the driver does not give.
-//
 // Where kernels cannot follow addresses, all device memory lies in one buffer, the pool, and an address is an
 // offset into it. So the pool can move to a larger buffer, and every pointer stays valid.
 #include <inttypes.h>
@@ -21,24 +19,16 @@ static bool claim(tw_context *context, uint64_t low, uint64_t high, tw_memory *m
     memmove(at + 1, at, (context->claims.count - 1 - index) * sizeof *at);
     *at = fresh;
     memory->address = low;
-    return memory->is_claimed = true;
+    return true;
 }
 
-void tw_unclaim(tw_context *context, const tw_memory *memory)
+void tw_pool_release(tw_context *context, const tw_memory *memory)
 {
     uint32_t index = 0;
     while (context->claims.at[index].start != memory->address)
         index++;
     tw_claim *at = context->claims.at + index;
     memmove(at, at + 1, (--context->claims.count - index) * sizeof *at);
-}
-
-bool tw_claim_host_address(tw_context *context, tw_memory *memory, tw_error *error)
-{
-    uint64_t low = context->lowest_host_address;
-    return claim(context, low, low + TW_HOST_RANGE_BYTES, memory) ||
-           tw_fail(error, TW_OUT_OF_MEMORY, "this device takes at most %" PRIu64 " bytes of pinned memory",
-                   TW_HOST_RANGE_BYTES);
 }
 
 // Doubling keeps the bytes copied within the pool's final size. A device that is short of memory gets less.
@@ -54,7 +44,7 @@ static bool grow(tw_context *context, uint64_t least, tw_error *error)
     }
     // Reading the log writes to the pool, so that must be over before the copy.
     tw_queue_finish(context);
-    if (pool->size && tw_queue_step(context, 0, TW_AFTER, 0))
+    if (pool->size && tw_queue_step(context, 0))
         context->backend->copy(context->device, (tw_place){&larger, 0}, (tw_place){pool, 0}, pool->size);
     tw_memory_release(context, pool);
     *pool = larger;
@@ -72,7 +62,7 @@ bool tw_pool_allocate(tw_context *context, tw_memory *memory, tw_error *error)
                        memory->size, context->info.largest_pool);
     uint64_t end = memory->address + memory->size;
     if (end > context->pool.size && !grow(context, end, error)) {
-        tw_unclaim(context, memory);
+        tw_pool_release(context, memory);
         return false;
     }
     memory->pool = &context->pool;

@@ -84,8 +84,7 @@ static void fit_memory_to_features(tw_device_info *device)
     bool has_addresses = tw_has(&device->caps, TW_HAS_ADDRESSES);
     device->maps_host_memory &= has_addresses && tw_has(&device->caps, TW_HAS_HOST_IMPORT);
     // While the pool grows, the old buffer and the new one are both there.
-    uint64_t largest =
-        TW_MIN(TW_MIN(device->largest_pool, device->memory_bytes / 2), 2 * TW_HOST_RANGE_BYTES);
+    uint64_t largest = TW_MIN(TW_MIN(device->largest_pool, device->memory_bytes / 2), TW_WINDOW_BYTES / 4);
     device->largest_pool = largest & ~(TW_MIB - 1);
     if (has_addresses)
         return;

@@ -37,7 +37,7 @@ static bool create_variables(tw_context *context, tw_program *program, tw_error 
         return true;
     tw_segment *segment = program->variables = tw_context_allocate(context, size, error);
     return segment && initialise_variables(context, program, tw_segment_pointer(context, segment),
-                                           (tw_place){&segment->memory, segment->offset}, error);
+                                           tw_segment_place(segment), error);
 }
 
 bool tw_program_move_variables(tw_context *context, tw_program *program, uint64_t to, tw_error *error)
@@ -53,11 +53,11 @@ bool tw_program_move_variables(tw_context *context, tw_program *program, uint64_
            initialise_variables(context, program, to, place, error);
 }
 
-tw_program *tw_context_load(tw_context *context, const tw_source *sources, size_t count, bool check,
-                            tw_error *error)
+tw_program *tw_program_parse(tw_context *context, const tw_source *sources, size_t count, tw_error *error)
 {
     if (!tw_context_usable(context, error) || !check_sources(sources, count, error))
         return NULL;
+    tw_pace_yield(context);
     tw_arena arena = {0};
     tw_program *program = tw_new(&arena, tw_program, 1);
     program->sources = tw_new(&arena, tw_source, count);
@@ -69,7 +69,17 @@ tw_program *tw_context_load(tw_context *context, const tw_source *sources, size_
     LIST_INSERT_HEAD(&context->programs, program, link);
 
     program->module = tw_module_parse(program->sources, count, error);
-    if (program->module && (!check || tw_module_check(program->module, error)) &&
+    if (program->module)
+        return program;
+    tw_context_unload(context, program);
+    return NULL;
+}
+
+tw_program *tw_context_load(tw_context *context, const tw_source *sources, size_t count, bool check,
+                            tw_error *error)
+{
+    tw_program *program = tw_program_parse(context, sources, count, error);
+    if (program && (!check || tw_module_check(program->module, error)) &&
         create_variables(context, program, error))
         return program;
     tw_context_unload(context, program);
@@ -80,8 +90,10 @@ void tw_context_unload(tw_context *context, tw_program *program)
 {
     if (!program)
         return;
-    if (program->variants)
+    if (program->variants) {
         tw_queue_finish(context);
+        context->epoch++;
+    }
     for (tw_variant *variant = program->variants; variant; variant = variant->next)
         context->backend->destroy(context->device, variant->pipeline);
     tw_context_release(context, program->variables);

@@ -8,30 +8,15 @@
 #include "server/device/internal.h"
 
 enum {
-    FEEDING_BATCHES = 2, // one running and one behind it
-    BATCH_COMMANDS = 128,
+    FEEDING_BATCHES = 2,       // one running and one behind it
     FIRST_BATCH_COMMANDS = 16, // an idle device need not wait for a full batch
     SPIN_NS = 100 * 1000,      // waking from a driver's sleep takes 30 us
+    SHARED_SPIN_NS = 5 * 1000 * 1000,
 };
 
 static uint32_t open_slot(const tw_queue *queue)
 {
     return (queue->submitted + 1) % TW_BATCHES;
-}
-
-static tw_batch *open_batch(tw_queue *queue)
-{
-    return &queue->batches[open_slot(queue)];
-}
-
-static uint64_t in_flight(const tw_queue *queue)
-{
-    return queue->submitted - queue->finished;
-}
-
-static bool is_busy(tw_queue *queue)
-{
-    return in_flight(queue) || open_batch(queue)->commands;
 }
 
 static bool log_was_written(const tw_context *context, uint32_t slot)
@@ -46,168 +31,211 @@ static bool log_was_written(const tw_context *context, uint32_t slot)
 static void retire(tw_context *context, uint64_t wanted, uint64_t wait_ns)
 {
     tw_queue *queue = &context->queue;
-    if (!in_flight(queue))
+    if (!tw_in_flight(queue))
         return;
-    uint64_t finished = context->backend->finished(context->device, wanted, wait_ns);
-    while (queue->finished < finished) {
-        uint32_t slot = ++queue->finished % TW_BATCHES;
+    uint64_t earlier = queue->finished;
+    queue->finished = context->backend->finished(context->device, wanted, wait_ns);
+    if (queue->finished == earlier)
+        return;
+    tw_pace_account(context, earlier);
+    while (earlier < queue->finished) {
+        uint32_t slot = ++earlier % TW_BATCHES;
         tw_batch *batch = &queue->batches[slot];
         for (uint32_t i = 0; i < batch->timestamp_count; i++)
             *batch->timestamps[i] =
+                queue->clock_offset +
                 context->backend->read_timestamp(context->device, slot * TW_BATCH_TIMESTAMPS + i);
         queue->log_waits = queue->log_waits || (batch->uses_log && log_was_written(context, slot));
         queue->finished_mark = TW_MAX(queue->finished_mark, batch->mark);
-        *batch = (tw_batch){0};
+        memset(batch, 0, offsetof(tw_batch, timestamps));
     }
 }
 
-static void wait_for(tw_context *context, uint64_t serial)
+void tw_queue_wait(tw_context *context, uint64_t deadline)
 {
-    if (context->queue.finished >= serial)
-        return;
-    // Spinning would take a core from a CPU device.
-    uint64_t spin_end = context->info.is_cpu ? 0 : tw_now() + SPIN_NS;
-    while (context->queue.finished < serial)
-        retire(context, serial, tw_now() < spin_end ? 0 : TW_SECOND);
+    tw_queue *queue = &context->queue;
+    uint64_t wanted = queue->finished + 1, now = tw_now();
+    // Spinning would take a core from a CPU device. Others wait for a shared GPU, so there it goes on.
+    uint64_t spin_ns = queue->allowance < TW_FULL_ALLOWANCE ? SHARED_SPIN_NS : SPIN_NS;
+    uint64_t spin_end = context->info.is_cpu ? 0 : now + spin_ns;
+    for (; queue->finished < wanted && now < deadline; now = tw_now())
+        retire(context, wanted, now < spin_end ? 0 : TW_MIN(deadline - now, TW_SECOND));
 }
 
 static void forget_order(tw_queue *queue)
 {
-    queue->needs_barrier = false;
-    queue->stream_count = 0;
+    queue->unordered.needs_barrier = false;
+    queue->unordered.count = 0;
 }
 
-// Waits if every slot is taken.
-static void submit(tw_context *context)
+void tw_queue_submit(tw_context *context)
 {
     tw_queue *queue = &context->queue;
-    if (!open_batch(queue)->commands)
+    if (!tw_open_batch(queue)->commands)
         return;
-    if (open_batch(queue)->uses_log && context->log_headers.size) {
+    if (tw_open_batch(queue)->uses_log && context->log_headers.size) {
         context->backend->barrier(context->device);
         context->backend->copy(context->device,
                                (tw_place){&context->log_headers, open_slot(queue) * sizeof(tw_log_header)},
                                (tw_place){&context->log, 0}, offsetof(tw_log_header, grid_barrier));
     }
-    if (in_flight(queue) == TW_BATCHES - 1)
-        wait_for(context, queue->finished + 1);
-    context->backend->submit(context->device, ++queue->submitted);
+    if (tw_in_flight(queue) == TW_BATCHES - 1)
+        tw_queue_wait(context, UINT64_MAX);
+    tw_batch *batch = tw_open_batch(queue);
+    context->backend->submit(context->device, ++queue->submitted, batch->after);
+    batch->submitted_at = tw_now();
     forget_order(queue);
 }
 
 void tw_queue_finish(tw_context *context)
 {
     tw_queue *queue = &context->queue;
-    submit(context);
-    wait_for(context, queue->submitted);
+    tw_queue_submit(context);
+    while (tw_in_flight(queue))
+        tw_queue_wait(context, UINT64_MAX);
     if (queue->log_waits) {
         queue->log_waits = false;
+        queue->reads_log = true;
         tw_output_collect(context);
+        queue->reads_log = false;
     }
 }
 
-static bool is_full(tw_context *context, size_t staged_bytes)
+static bool is_full(tw_context *context, const tw_step *step)
 {
     tw_queue *queue = &context->queue;
-    const tw_batch *batch = open_batch(queue);
-    if (batch->commands == BATCH_COMMANDS || batch->timestamp_count == TW_BATCH_TIMESTAMPS ||
-        batch->staged_bytes + staged_bytes > TW_STAGING_BYTES)
+    const tw_batch *batch = tw_open_batch(queue);
+    if (batch->commands == TW_BATCH_COMMANDS || batch->timestamp_count == TW_BATCH_TIMESTAMPS ||
+        batch->staged_bytes + step->staged_bytes > TW_BATCH_STAGING_BYTES || tw_pace_is_full(queue, step) ||
+        !tw_lane_suits(queue, step))
         return true;
-    if (!batch->commands || batch->commands % FIRST_BATCH_COMMANDS)
+    if (batch->commands % FIRST_BATCH_COMMANDS)
         return false;
     retire(context, 0, 0);
-    return in_flight(queue) < FEEDING_BATCHES;
+    return tw_in_flight(queue) < FEEDING_BATCHES;
 }
 
 static void order_in_stream(tw_context *context, uint32_t stream, tw_order order)
 {
-    tw_queue *queue = &context->queue;
+    tw_unordered *since = &context->queue.unordered;
     bool seen = false;
-    for (uint32_t i = 0; i < queue->stream_count; i++)
-        seen |= queue->streams[i] == stream;
+    for (uint32_t i = 0; i < since->count; i++)
+        seen |= since->streams[i] == stream;
     if (order == TW_BESIDE && seen)
         return;
-    if (queue->stream_count &&
-        (seen || !stream || queue->needs_barrier || queue->stream_count == TW_UNORDERED_STREAMS)) {
+    if (since->count && (seen || !stream || since->needs_barrier || since->count == TW_UNORDERED_STREAMS)) {
         context->backend->barrier(context->device);
-        forget_order(queue);
+        forget_order(&context->queue);
     }
-    queue->streams[queue->stream_count++] = stream;
-    queue->needs_barrier = !stream;
+    since->streams[since->count++] = stream;
+    since->needs_barrier = !stream;
 }
 
-bool tw_queue_step(tw_context *context, uint32_t stream, tw_order order, size_t staged_bytes)
+static bool enter_batch(tw_context *context, const tw_step *step)
 {
-    if (is_full(context, staged_bytes))
-        submit(context);
+    tw_queue *queue = &context->queue;
+    if (tw_open_batch(queue)->commands && is_full(context, step))
+        tw_queue_submit(context);
     // The log can be emptied only while no kernel runs.
-    if (context->queue.log_waits)
+    if (queue->log_waits)
         tw_queue_finish(context);
+    if (!tw_open_batch(queue)->commands)
+        tw_pace_begin(context, step);
     if (context->progress.fault.status)
         return false;
-    order_in_stream(context, stream, order);
-    open_batch(&context->queue)->commands++;
+    if (!tw_open_batch(queue)->commands && step->lane != TW_KERNEL_LANE)
+        context->backend->use_lane(context->device, step->lane);
+    tw_lane_enter(queue, step);
+    tw_open_batch(queue)->commands++;
+    return true;
+}
+
+bool tw_queue_add(tw_context *context, const tw_step *step)
+{
+    if (!context->queue.taping && !enter_batch(context, step))
+        return false;
+    order_in_stream(context, step->stream, step->order);
+    tw_pace_spend(&context->queue, step);
     return true;
 }
 
 tw_place tw_queue_stage(tw_context *context, const void *bytes, size_t size)
 {
-    tw_batch *batch = open_batch(&context->queue);
-    uint64_t offset = open_slot(&context->queue) * TW_STAGING_BYTES + batch->staged_bytes;
+    tw_queue *queue = &context->queue;
+    if (queue->taping)
+        return tw_tape_stage(queue->taping, bytes, size);
+    tw_batch *batch = tw_open_batch(queue);
+    uint64_t offset = open_slot(queue) * TW_BATCH_STAGING_BYTES + batch->staged_bytes;
     memcpy(context->staging.host + offset, bytes, size);
     batch->staged_bytes += (uint32_t)tw_align_up(size, 16);
+    queue->staged_bytes += tw_align_up(size, 16);
     return (tw_place){&context->staging, offset};
 }
 
 void tw_queue_use_log(tw_context *context)
 {
-    open_batch(&context->queue)->uses_log = true;
+    if (context->queue.taping)
+        tw_tape_use_log(context->queue.taping);
+    else
+        tw_open_batch(&context->queue)->uses_log = true;
 }
 
-void tw_context_order(tw_context *context)
+void tw_context_order(tw_context *context, uint32_t stream, uint64_t mark)
 {
-    context->queue.needs_barrier = true;
+    context->queue.unordered.needs_barrier = true;
+    if (!context->queue.taping)
+        tw_lane_order(&context->queue, stream, mark);
 }
 
-bool tw_context_timestamp(tw_context *context, uint64_t *nanoseconds, tw_error *error)
+bool tw_context_timestamp(tw_context *context, uint32_t stream, uint64_t *nanoseconds, tw_error *error)
 {
-    if (!tw_context_usable(context, error) || !tw_queue_step(context, 0, TW_AFTER, 0))
+    tw_queue *queue = &context->queue;
+    queue->unordered.needs_barrier = true;
+    if (!tw_context_usable(context, error) ||
+        !tw_queue_step(context, stream, .lane = tw_lane_of_stream(queue, stream)))
         return tw_context_usable(context, error);
-    tw_batch *batch = open_batch(&context->queue);
+    tw_batch *batch = tw_open_batch(queue);
     context->backend->timestamp(context->device,
-                                open_slot(&context->queue) * TW_BATCH_TIMESTAMPS + batch->timestamp_count);
+                                open_slot(queue) * TW_BATCH_TIMESTAMPS + batch->timestamp_count);
     batch->timestamps[batch->timestamp_count++] = nanoseconds;
     // It wrote nothing that later work could read.
-    forget_order(&context->queue);
+    forget_order(queue);
     return true;
 }
 
 void tw_context_mark(tw_context *context, uint64_t mark)
 {
     tw_queue *queue = &context->queue;
-    uint64_t *latest = open_batch(queue)->commands ? &open_batch(queue)->mark
-                       : in_flight(queue)          ? &queue->batches[queue->submitted % TW_BATCHES].mark
-                                                   : &queue->finished_mark;
+    uint64_t *latest = tw_open_batch(queue)->commands ? &tw_open_batch(queue)->mark
+                       : tw_in_flight(queue)          ? &queue->batches[queue->submitted % TW_BATCHES].mark
+                                                      : &queue->finished_mark;
     *latest = TW_MAX(*latest, mark);
     // Whoever waits for the mark should not wait for later work too, so it ends the batch if it can.
-    if (in_flight(queue) == TW_BATCHES - 1)
+    if (tw_in_flight(queue) == TW_BATCHES - 1)
         retire(context, 0, 0);
-    if (in_flight(queue) < TW_BATCHES - 1)
-        submit(context);
+    if (tw_in_flight(queue) < TW_BATCHES - 1)
+        tw_queue_submit(context);
+}
+
+void tw_queue_publish(tw_context *context)
+{
+    tw_queue *queue = &context->queue;
+    tw_progress *progress = &context->progress;
+    if (!queue->log_waits && !queue->reads_log && !progress->fault.status)
+        progress->done = queue->finished_mark;
+    progress->busy = tw_is_busy(queue);
 }
 
 static void advance(tw_context *context, uint64_t wait_ns)
 {
     tw_queue *queue = &context->queue;
-    tw_progress *progress = &context->progress;
     retire(context, queue->finished + 1, wait_ns);
-    if (in_flight(queue) < FEEDING_BATCHES)
-        submit(context);
-    if (queue->log_waits && !is_busy(queue))
+    // A copy in a lane of its own starts at once, however many kernels wait.
+    if (tw_in_flight(queue) < (queue->last_aside > queue->finished ? TW_BATCHES - 1 : FEEDING_BATCHES))
+        tw_queue_submit(context);
+    if (queue->log_waits && !tw_is_busy(queue))
         tw_queue_finish(context);
-    if (!queue->log_waits && !progress->fault.status)
-        progress->done = queue->finished_mark;
-    progress->busy = is_busy(queue);
+    tw_queue_publish(context);
 }
 
 tw_progress *tw_context_progress(tw_context *context, uint64_t wait_ns)

@@ -35,13 +35,31 @@ static bool find_rows(const tw_context *context, const char *what, uint64_t poin
 // takes the bytes at once.
 static void copy_to_foreign(tw_context *context, char *to, tw_place from, uint64_t size)
 {
-    for (uint64_t done = 0; done < size && tw_queue_step(context, 0, TW_AFTER, 0); done += TW_BOUNCE_BYTES) {
+    for (uint64_t done = 0; done < size && tw_queue_step(context, 0); done += TW_BOUNCE_BYTES) {
         uint64_t piece = TW_MIN(size - done, TW_BOUNCE_BYTES);
         context->backend->copy(context->device, (tw_place){&context->bounce, 0}, tw_place_add(from, done),
                                piece);
         tw_queue_finish(context);
         memcpy(to + done, context->bounce.host, piece);
     }
+}
+
+static tw_step step_for(tw_context *context, uint32_t stream, tw_order order, bool on_bus, uint64_t size)
+{
+    tw_queue *queue = &context->queue;
+    return (tw_step){stream, order, .cost = on_bus ? &queue->bus_cost : &queue->memory_cost,
+                     .units = (double)(size / TW_MIB + 1)};
+}
+
+static void copy_on_device(tw_context *context, uint32_t stream, tw_order order, tw_place to, tw_place from,
+                           uint64_t size)
+{
+    bool is_upload = from.memory->host, is_download = to.memory->host;
+    tw_step step = step_for(context, stream, order, is_upload || is_download, size);
+    if (context->info.overlaps_copies && is_upload != is_download)
+        step.lane = tw_lane_for_copy(&context->queue, stream, is_upload, size);
+    if (tw_queue_add(context, &step))
+        context->backend->copy(context->device, to, from, size);
 }
 
 static void copy_apart(tw_context *context, uint32_t stream, tw_order order, tw_place to, tw_place from,
@@ -51,8 +69,8 @@ static void copy_apart(tw_context *context, uint32_t stream, tw_order order, tw_
         tw_write_bytes(context, stream, to, from.memory->host + from.offset, size);
     else if (to.memory->is_foreign)
         copy_to_foreign(context, to.memory->host + to.offset, from, size);
-    else if (tw_queue_step(context, stream, order, 0))
-        context->backend->copy(context->device, to, from, size);
+    else
+        copy_on_device(context, stream, order, to, from, size);
 }
 
 // Takes at most TW_MAX_INLINE_WRITE bytes.
@@ -61,7 +79,8 @@ static void write_piece(tw_context *context, uint32_t stream, tw_order order, tw
 {
     const tw_backend *backend = context->backend;
     bool in_command = backend->update && size <= TW_PAGE_BYTES && (to.offset | size) % 4 == 0;
-    if (!size || !tw_queue_step(context, stream, order, in_command || to.memory->is_foreign ? 0 : size))
+    if (!size || !tw_queue_step(context, stream, order,
+                                .staged_bytes = in_command || to.memory->is_foreign ? 0 : size))
         return;
     if (to.memory->is_foreign)
         memcpy(to.memory->host + to.offset, bytes, size);
@@ -92,11 +111,12 @@ void tw_fill_bytes(tw_context *context, uint32_t stream, tw_order order, tw_plac
                    uint32_t word)
 {
     uint64_t head = -to.offset % 4;
+    const tw_step step = step_for(context, stream, order, to.memory->host, size);
     if (!to.memory->fillable || (size <= TW_PAGE_BYTES && (to.offset | size) % 4)) {
         write_pattern(context, stream, order, to, TW_MIN(size, TW_PAGE_BYTES), word);
         for (uint64_t done = TW_PAGE_BYTES; done < size; done *= 2)
             copy_apart(context, stream, TW_AFTER, tw_place_add(to, done), to, TW_MIN(done, size - done));
-    } else if (tw_queue_step(context, stream, order, 0)) {
+    } else if (tw_queue_add(context, &step)) {
         uint64_t tail = (size - head) % 4;
         context->backend->fill(context->device, tw_place_add(to, head), size - head - tail, word);
         write_pattern(context, stream, TW_BESIDE, to, head, word);
@@ -186,8 +206,11 @@ bool tw_context_copy(tw_context *context, uint32_t stream, const tw_copy *copy, 
     join_adjacent_rows(&rows);
     if (has_ragged_ends(context, &rows, to, from))
         return copy_in_three(context, stream, &rows, error);
-    if (kernel_is_faster(context, &rows, to, from))
+    if (kernel_is_faster(context, &rows, to, from)) {
+        rows.to = tw_place_address(to);
+        rows.from = tw_place_address(from);
         return tw_move_rows(context, stream, &rows, 0, error);
+    }
     for (uint64_t y = 0; y < rows.height && !context->progress.fault.status; y++) {
         // Within one segment, one row may be read where another is written.
         tw_order order = y && to.memory != from.memory ? TW_BESIDE : TW_AFTER;
@@ -220,8 +243,10 @@ bool tw_context_fill(tw_context *context, uint32_t stream, const tw_fill *fill, 
                     : element == 2 ? (fill->value & 0xffff) * 0x00010001
                                    : fill->value;
     join_adjacent_rows(&rows);
-    if (kernel_is_faster(context, &rows, to, to))
+    if (kernel_is_faster(context, &rows, to, to)) {
+        rows.to = tw_place_address(to);
         return tw_move_rows(context, stream, &rows, word, error);
+    }
     for (uint64_t y = 0; y < rows.height && !context->progress.fault.status; y++)
         tw_fill_bytes(context, stream, y ? TW_BESIDE : TW_AFTER, tw_place_add(to, y * rows.to_pitch),
                       rows.width, word);

@@ -2,7 +2,7 @@ add_library(device_test_files STATIC files.c)
 tw_unit_test(disk_cache device_test_files tw_device)
 tw_unit_test(printf_format tw_format)
 
-add_executable(test_device harness.c launches.c memory.c output.c pipelines.c probing.c transfers.c)
+add_executable(test_device harness.c launches.c memory.c output.c overlap.c pacing.c pipelines.c probing.c transfers.c)
 set_target_properties(test_device PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(test_device PRIVATE PkgConfig::CMOCKA device_test_files tw_device)
 foreach(backend vulkan opencl)
@@ -12,6 +12,12 @@ foreach(backend vulkan opencl)
     ENVIRONMENT "TELEWARP_VALIDATE=1;XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/state"
     LABELS ${backend} TIMEOUT 600)
 endforeach()
+
+tw_unit_test(moves tw_server Threads::Threads)
+add_test(NAME moves.no-addresses COMMAND test_moves)
+set(validated "TELEWARP_VALIDATE=1;XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/state")
+set_tests_properties(moves PROPERTIES ENVIRONMENT "${validated}" TIMEOUT 600)
+set_tests_properties(moves.no-addresses PROPERTIES ENVIRONMENT "${validated};TELEWARP_WITHOUT=addresses" TIMEOUT 600)
 
 # The same on a device that lacks the features that follow.
 function(narrow_device_test name backend features)

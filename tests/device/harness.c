@@ -1,7 +1,7 @@
 // Runs the tests of server/device on the best device of one back end.
 //
 // With "as-gpu" a CPU device takes the ways that only GPUs otherwise take: Vulkan allocates in the driver
-// and copies with kernels, and OpenCL's kernels cannot reach host memory.
+// and copies with kernels and in lanes, and OpenCL's kernels cannot reach host memory.
 #include "tests/device/harness.h"
 
 #include <stdio.h>
@@ -94,9 +94,15 @@ uint64_t allocate(uint64_t size)
     return tw_segment_pointer(context, segment);
 }
 
-tw_progress *wait_for_work(void)
+uint64_t set_mark(void)
 {
     tw_context_mark(context, ++mark);
+    return mark;
+}
+
+tw_progress *wait_for_work(void)
+{
+    set_mark();
     for (;;) {
         tw_progress *progress = tw_context_progress(context, TW_SECOND);
         if (progress->done == mark || progress->fault.status)
@@ -180,5 +186,8 @@ int main(int argc, char **argv)
         device.is_cpu = false;
     else
         device.maps_host_memory = false;
-    return failures + test_memory() + test_transfers() + test_launches() + test_output() != 0;
+    device.overlaps_copies |= argc > 2 && vulkan;
+    return failures + test_memory() + test_transfers() + test_launches() + test_output() + test_pacing() +
+               test_overlap() !=
+           0;
 }

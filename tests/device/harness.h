@@ -44,6 +44,8 @@ typedef struct host_memory {
 // Zeroed, and released with the context.
 host_memory import_pages(size_t size);
 uint64_t allocate(uint64_t size);
+// Marks the work so far.
+uint64_t set_mark(void);
 // Waits for all work, or for a fault.
 tw_progress *wait_for_work(void);
 // The same, but a fault fails the test.
@@ -68,5 +70,7 @@ int test_launches(void);
 int test_output(void);
 int test_pipelines(void);
 int test_probing(void);
+int test_pacing(void);
+int test_overlap(void);
 
 #endif

@@ -140,7 +140,7 @@ static void imports_are_whole_pages(void **state)
 }
 
 // Here a device address is the host's own.
-static void imports_must_be_in_the_window_and_apart(void **state)
+static void imports_far_from_the_others_get_pointers_too(void **state)
 {
     (void)state;
     if ((device.backend != TW_OPENCL && !device.is_cpu) || !tw_has(&device.caps, TW_HAS_ADDRESSES) ||
@@ -148,12 +148,17 @@ static void imports_must_be_in_the_window_and_apart(void **state)
         skip();
     size_t page = (size_t)getpagesize();
     host_memory host = import_pages(2 * page);
-    assert_refused(tw_context_import(context, host.bytes + page, page, &error), TW_INVALID_VALUE, "overlap");
     void *far = mmap(host.bytes - 2 * TW_WINDOW_BYTES, page, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
     if (far == MAP_FAILED)
         skip();
-    assert_refused(tw_context_import(context, far, page, &error), TW_OUT_OF_MEMORY, "outside the 1 TiB");
+    tw_segment *segment;
+    assert_ok(segment = tw_context_import(context, far, page, &error));
+    assert_in_range(tw_segment_pointer(context, segment), WINDOW, WINDOW + TW_WINDOW_BYTES);
+    host.bytes[0] = 7;
+    copy_bytes(0, tw_segment_pointer(context, segment), host.pointer, 1);
+    tw_context_release(context, segment);
+    assert_int_equal(*(char *)far, 7);
     munmap(far, page);
 }
 
@@ -178,9 +183,10 @@ static void far_addresses_are_passed_over_up_to_a_limit(void **state)
     context->backend = &wayward;
     far_allocations = 3;
     assert_in_range(allocate(1000), WINDOW, WINDOW + TW_WINDOW_BYTES);
+    assert_false(context->is_relocated);
     far_allocations = 1000;
-    assert_refused(tw_context_allocate(context, 1000, &error), TW_OUT_OF_MEMORY, "outside the 1 TiB");
-    assert_true(far_allocations > 900);
+    assert_in_range(allocate(1000), WINDOW, WINDOW + TW_WINDOW_BYTES);
+    assert_true(far_allocations > 900 && context->is_relocated);
 }
 
 static void a_context_is_bound_once(void **state)
@@ -236,13 +242,13 @@ static void timestamps_grow_and_count_nanoseconds(void **state)
     for (size_t i = 0; i < TW_COUNT(times); i++) {
         if (i % 50 == 0)
             fill_words(pointer, 1024, 1);
-        assert_ok(tw_context_timestamp(context, &times[i], &error));
+        assert_ok(tw_context_timestamp(context, 0, &times[i], &error));
     }
     synchronize();
     for (size_t i = 1; i < TW_COUNT(times); i++)
         assert_true(times[i - 1] && times[i - 1] <= times[i]);
     usleep(20000);
-    assert_ok(tw_context_timestamp(context, &later, &error));
+    assert_ok(tw_context_timestamp(context, 0, &later, &error));
     synchronize();
     assert_in_range(later - times[TW_COUNT(times) - 1], 19 * TW_MILLISECOND,
                     tw_now() - start + TW_MILLISECOND);
@@ -257,7 +263,7 @@ int test_memory(void)
         device_test(allocations_stay_within_the_device),
         device_test(the_pool_grows_under_live_pointers_and_fills_its_gaps),
         device_test(imports_are_whole_pages),
-        device_test(imports_must_be_in_the_window_and_apart),
+        device_test(imports_far_from_the_others_get_pointers_too),
         device_test(far_addresses_are_passed_over_up_to_a_limit),
         device_test(a_context_is_bound_once),
         device_test(a_mark_is_reported_after_its_work),

@@ -87,6 +87,10 @@ static void output_outlives_the_memory_of_its_format(void **state)
 static void a_full_log_says_what_it_dropped(void **state)
 {
     (void)state;
+    // The log is emptied between slices, so the grid must be one wave.
+    tw_device_info wide = device;
+    wide.compute_units = TW_LOG_RECORDS;
+    reopen(&wide, 0);
     tw_launch launch = launch_of(load(printf_ptx));
     message m = {upload_string("x"), 0, 0};
     with_parameters(launch, m);

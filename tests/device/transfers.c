@@ -134,7 +134,7 @@ static void streams_are_ordered_where_promised(void **state)
     for (int i = 0; i < 300; i++) {
         uint32_t next = random_below(4);
         if (next && stream && next != stream)
-            tw_context_order(context);
+            tw_context_order(context, 0, UINT64_MAX);
         stream = next;
         uint32_t to = random_below(4), from = (to + 1 + random_below(3)) % 4, shift = 1 + random_below(9);
         copy_bytes(stream, areas[to].pointer, areas[from].pointer + shift, 60000);

@@ -172,7 +172,7 @@ static void a_failure_without_a_reply_is_a_fault(void **state)
     (void)state;
     assert_true(tw_ring_put(&ring, &(Tw__Command)TW_COMMAND(RELEASE, .release = 1), NULL, 0));
     assert_int_equal(CALL(COLLECT, .collect = &nothing), TW_INVALID_VALUE);
-    assert_int_equal(CALL(ORDER, .order = &nothing), TW_INVALID_VALUE);
+    assert_int_equal(CALL(ORDER, .order = 0), TW_INVALID_VALUE);
 }
 
 static void a_garbled_ring_ends_the_connection(void **state)

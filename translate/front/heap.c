@@ -13,8 +13,10 @@ enum {
 
 #define HEAP(field) ADD(HEADER(log), offsetof(tw_log_header, heap.field))
 
-static const tw_access shared_word = {
+static const tw_access header_word = {
     .space = TW_DEVICE, .bytes = 4, .order = TW_RELAXED, .never_waits = true};
+static const tw_access shared_word = {
+    .space = TW_GLOBAL, .bytes = 4, .order = TW_RELAXED, .never_waits = true};
 
 typedef struct heap {
     tw_value *blocks, *bits, *units;
@@ -37,7 +39,7 @@ static tw_value *change_bits(tw_ir *ir, const heap *h, tw_atomic op, tw_value *u
 
 static tw_value *count(tw_ir *ir, tw_value *counter, tw_value *units)
 {
-    return tw_atomic_op(ir, shared_word, TW_ATOMIC_ADD, counter, units, NULL);
+    return tw_atomic_op(ir, header_word, TW_ATOMIC_ADD, counter, units, NULL);
 }
 
 // Of the units from `start` to before `end`, those in the last one's word.
@@ -104,7 +106,7 @@ static tw_value *search(tw_ir *ir, const heap *h, tw_value *units, tw_value *ear
     tw_variable *found = tw_variable_from(ir, I32(-1));
     tw_block *top = tw_end(ir, tw_block_new(ir)), *done = tw_block_new(ir);
     tw_value *here = GET(start), *tried = GET(attempt);
-    tw_jump_if(ir, ULT(last_start, UMAX(here, tw_load(ir, shared_word, HEAP(held)))), done);
+    tw_jump_if(ir, ULT(last_start, UMAX(here, tw_load(ir, header_word, HEAP(held)))), done);
     tw_value *beyond = claim(ir, h, here, ADD(here, units));
     SET(found, SELECT(EQ(beyond, 0), here, I32(-1)));
     SET(start, SELECT(ULT(tried, GUESSES), guess(ir, h, ADD(earlier, units), units, tried),
@@ -131,7 +133,7 @@ tw_value *tw_build_malloc(tw_front *f, tw_value *const *words)
     tw_fence(ir, TW_SCOPE_DEVICE);
     tw_value *block = ADD(h.blocks, MUL(ZEXT(start), TW_HEAP_UNIT));
     tw_store(ir, shared_word, block, units);
-    SET(result, SUB(ADD(block, TW_HEAP_UNIT), HEADER(bias)));
+    SET(result, ADD(block, TW_HEAP_UNIT));
     tw_end(ir, skip);
     tw_end(ir, too_large);
     return GET(result);
@@ -141,7 +143,7 @@ tw_value *tw_build_free(tw_front *f, tw_value *const *words)
 {
     tw_ir *ir = f->ir;
     const heap h = open_heap(ir);
-    tw_value *pointer = PACK(words[0], words[1]), *block = ADD(SUB(pointer, TW_HEAP_UNIT), HEADER(bias));
+    tw_value *pointer = PACK(words[0], words[1]), *block = SUB(pointer, TW_HEAP_UNIT);
     tw_block *is_null = tw_if(ir, NE(pointer, 0)), *is_wild = tw_block_new(ir);
     tw_value *offset = SUB(block, h.blocks), *unit = UDIV(offset, TW_HEAP_UNIT), *start = LOW(unit);
     tw_jump_if(ir, OR(UGE(unit, ZEXT(h.units)), NE(AND(offset, TW_HEAP_UNIT - 1), 0)), is_wild);

@@ -95,6 +95,22 @@ static tw_value *add_bias(tw_ir *ir, tw_value *pointer, unsigned depth)
     return ADD(pointer, HEADER(bias));
 }
 
+static tw_value *look_up(tw_ir *ir, tw_value *pointer)
+{
+    const tw_access entry = {.space = TW_DEVICE, .bytes = 8, .order = TW_READ_ONLY};
+    const uint32_t granule_pages = 1 << (TW_GRANULE_BITS - TW_PAGE_BITS);
+    tw_value *table = SUB(HEADER(bias), TW_TABLE_MARK);
+    tw_value *granule = AND(LOW(SHR(pointer, TW_GRANULE_BITS)), TW_GRANULES - 1);
+    tw_value *found = tw_load(ir, entry, ADD(table, ZEXT(MUL(granule, entry.bytes))));
+    tw_variable *bias = tw_variable_from(ir, found);
+    tw_block *skip = tw_if(ir, NE(AND(LOW(found), TW_IS_LEAF), 0));
+    tw_value *page = AND(SHR(LOW(pointer), TW_PAGE_BITS), granule_pages - 1);
+    SET(bias, tw_load(ir, entry, ADD(table, ZEXT(ADD(SUB(LOW(found), TW_IS_LEAF), MUL(page, entry.bytes))))));
+    tw_end(ir, skip);
+    const bool derives_pointers = ir->needs.flags & (TW_NEEDS_PARAMETERS_IN_MEMORY | TW_NEEDS_GRID_BARRIER);
+    return ADD(pointer, derives_pointers ? SELECT(SLT(pointer, 0), HEADER(bias), GET(bias)) : GET(bias));
+}
+
 static tw_value *relocate(tw_ir *ir, tw_value *value, void *user)
 {
     enum {
@@ -107,7 +123,7 @@ static tw_value *relocate(tw_ir *ir, tw_value *value, void *user)
     const home place = space == TW_SHARED ? l->shared : space == TW_LOCAL ? l->local : l->control;
     tw_value *address = value->arg[0];
     if (space == TW_GLOBAL) {
-        address = add_bias(ir, address, BIAS_SEARCH_DEPTH);
+        address = ir->shape.is_relocated ? look_up(ir, address) : add_bias(ir, address, BIAS_SEARCH_DEPTH);
     } else if (place.is_scratch) {
         const int32_t constant = (int32_t)split(&address);
         tw_value *start = ADD(l->scratch, ZEXT(MUL(THREAD(), space == TW_LOCAL ? ir->local_bytes : 0)));

@@ -146,6 +146,8 @@ static void find_memory(const tw_vk_facts *facts, tw_device_info *info)
     if (facts->has[TW_VK_MAINTENANCE4])
         largest = TW_MIN(largest, facts->maintenance4.maxBufferSize);
     info->largest_allocation = TW_MIN(largest, info->memory_bytes) & ~(uint64_t)(TW_PAGE_BYTES - 1);
+    info->exports_memory = facts->exports_memory;
+    info->overlaps_copies = facts->copy_queues;
     // Programs reserve far more addresses than there is memory.
     info->has_sparse_memory = largest >= TW_WINDOW_BYTES / 2 && facts->has[TW_VK_MAINTENANCE4] &&
                               facts->family.queueFlags & VK_QUEUE_SPARSE_BINDING_BIT &&

@@ -46,15 +46,14 @@ static bool create_objects(tw_vk_device *vk, const tw_caps *caps, tw_error *erro
     if (!tw_vk_create_device(&vk->facts, caps, &handle, error))
         return false;
     vk->handle = handle;
-    vkGetDeviceQueue(vk->handle, vk->facts.family_index, 0, &vk->queue);
-    return tw_vk_layout_open(vk, caps, error) && tw_vk_commands_open(vk, error);
+    return tw_vk_layout_open(vk, caps, error) && tw_vk_batches_open(vk, error);
 }
 
 static void close_device(tw_device *device)
 {
     tw_vk_device *vk = tw_vk(device);
     if (vk->handle) {
-        tw_vk_commands_close(vk);
+        tw_vk_batches_close(vk);
         tw_vk_layout_close(vk);
         vkDestroyDevice(vk->handle, NULL);
     }
@@ -91,6 +90,8 @@ const tw_backend tw_vulkan_backend = {
     .use_pool = tw_vk_use_pool,
     .allocate_sparse = tw_vk_allocate_sparse,
     .bind_sparse = tw_vk_bind_sparse,
+    .share = tw_vk_share,
+    .join = tw_vk_join,
     .free_memory = tw_vk_free_memory,
     .build = tw_vk_build,
     .destroy = tw_vk_destroy,
@@ -100,6 +101,11 @@ const tw_backend tw_vulkan_backend = {
     .fill = tw_vk_fill,
     .update = tw_vk_update,
     .timestamp = tw_vk_timestamp,
+    .begin_tape = tw_vk_begin_tape,
+    .end_tape = tw_vk_end_tape,
+    .run_tape = tw_vk_run_tape,
+    .erase_tape = tw_vk_erase_tape,
+    .use_lane = tw_vk_use_lane,
     .submit = tw_vk_submit,
     .finished = tw_vk_finished,
     .read_timestamp = tw_vk_read_timestamp,

@@ -50,6 +50,9 @@ static const struct extension {
     [TW_VK_MATRICES] = {"VK_KHR_cooperative_matrix", {offsetof(tw_vk_facts, matrices), 1000506000}, {0}},
     [TW_VK_MAINTENANCE4] = {"VK_KHR_maintenance4", {0}, AT(maintenance4, MAINTENANCE_4_PROPERTIES)},
     [TW_VK_BUDGET] = {"VK_EXT_memory_budget", {0}, {0}},
+    [TW_VK_EXTERNAL_MEMORY] = {"VK_KHR_external_memory_fd", {0}, {0}},
+    // With it, timestamps of different queues can be compared.
+    [TW_VK_ONE_CLOCK] = {"VK_EXT_calibrated_timestamps", {0}, {0}},
     [TW_VK_PCI] = {"VK_EXT_pci_bus_info", {0}, AT(pci, PCI_BUS_INFO_PROPERTIES_EXT)},
     [TW_VK_NVIDIA_CORES] = {"VK_NV_shader_sm_builtins",
                             {0},
@@ -126,6 +129,17 @@ static void choose_family(tw_vk_facts *facts)
             facts->family = families[i];
         }
     }
+    facts->copy_family_index = facts->family_index;
+    for (uint32_t i = 0; i < count && !facts->copy_queues && facts->is_1_2 && facts->has[TW_VK_ONE_CLOCK];
+         i++) {
+        VkQueueFlags flags =
+            families[i].queueFlags & ~(VkQueueFlags)(VK_QUEUE_SPARSE_BINDING_BIT | VK_QUEUE_PROTECTED_BIT);
+        if (flags == VK_QUEUE_TRANSFER_BIT &&
+            families[i].timestampValidBits == facts->family.timestampValidBits) {
+            facts->copy_family_index = i;
+            facts->copy_queues = TW_MIN(families[i].queueCount, 2);
+        }
+    }
 }
 
 void tw_vk_query(const tw_vk_instance *instance, VkPhysicalDevice physical, tw_vk_facts *facts)
@@ -143,6 +157,7 @@ void tw_vk_query(const tw_vk_instance *instance, VkPhysicalDevice physical, tw_v
     vkGetPhysicalDeviceFeatures2(physical, &facts->features);
     vkGetPhysicalDeviceProperties2(physical, &facts->properties);
     choose_family(facts);
+    facts->exports_memory = facts->has[TW_VK_EXTERNAL_MEMORY] && tw_vk_can_export(facts);
     facts->has_products = facts->matrices.present && tw_vk_has_products(instance, physical);
 }
 
@@ -183,17 +198,17 @@ bool tw_vk_create_device(const tw_vk_facts *facts, const tw_caps *caps, VkDevice
     for (size_t i = 0; i < TW_VK_EXTENSION_COUNT; i++)
         if (used.has[i] && !is_core(facts, i))
             names[count++] = extensions[i].name;
-    VkDeviceQueueCreateInfo queue = {
-        .sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
-        .queueFamilyIndex = facts->family_index,
-        .queueCount = 1,
-        .pQueuePriorities = &(float){1},
+    const float priorities[] = {1, 1};
+    VkDeviceQueueCreateInfo queues[] = {
+        {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, NULL, 0, facts->family_index, 1, priorities},
+        {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, NULL, 0, facts->copy_family_index, facts->copy_queues,
+         priorities},
     };
     VkDeviceCreateInfo info = {
         .sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
         .pNext = &used.features,
-        .queueCreateInfoCount = 1,
-        .pQueueCreateInfos = &queue,
+        .queueCreateInfoCount = facts->copy_queues ? 2 : 1,
+        .pQueueCreateInfos = queues,
         .enabledExtensionCount = count,
         .ppEnabledExtensionNames = names,
     };

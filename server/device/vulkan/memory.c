@@ -1,12 +1,20 @@
 // Vulkan buffers and their addresses. One too large for a single allocation is sparse, and has several.
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "server/device/vulkan/vulkan.h"
 
 // Every driver can allocate this much at once.
 #define PIECE_BYTES TW_GIB
 #define HOST_PAGES VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
+#define SHARED VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT
+#define PARTLY_BOUND                                                               \
+    (VK_BUFFER_CREATE_SPARSE_BINDING_BIT | VK_BUFFER_CREATE_SPARSE_RESIDENCY_BIT | \
+     VK_BUFFER_CREATE_SPARSE_ALIASED_BIT)
+#define USES \
+    (VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT)
 #define MAPPABLE (VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT)
 
 typedef struct buffer {
@@ -35,16 +43,18 @@ static buffer *create_buffer(tw_vk_device *vk, tw_memory *memory, VkBufferCreate
 {
     VkExternalMemoryBufferCreateInfo external = {
         .sType = VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO,
-        .handleTypes = HOST_PAGES,
+        .handleTypes = memory->host ? HOST_PAGES : SHARED,
     };
+    const uint32_t families[] = {vk->facts.family_index, vk->facts.copy_family_index};
     VkBufferCreateInfo info = {
         .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-        .pNext = memory->host ? &external : NULL,
+        .pNext = memory->host || memory->is_shareable ? &external : NULL,
         .flags = flags,
         .size = memory->size,
-        .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
-                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
-                 (vk->get_address ? VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT : 0),
+        .usage = USES | (vk->get_address ? VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT : 0),
+        .sharingMode = vk->facts.copy_queues ? VK_SHARING_MODE_CONCURRENT : VK_SHARING_MODE_EXCLUSIVE,
+        .queueFamilyIndexCount = TW_COUNT(families),
+        .pQueueFamilyIndices = families,
     };
     buffer *b = tw_device_calloc(sizeof *b + (memory->size / PIECE_BYTES + 2) * sizeof *b->pieces, error);
     if (!b || !TW_VK_CALL(error, vkCreateBuffer, vk->handle, &info, NULL, &b->handle)) {
@@ -85,13 +95,13 @@ static bool bind_whole(tw_vk_device *vk, buffer *b, uint64_t size, VkMemoryPrope
            TW_VK_CALL(error, vkBindBufferMemory, vk->handle, b->handle, b->pieces[0], 0);
 }
 
-static bool add_pieces(tw_vk_device *vk, buffer *b, tw_error *error)
+static bool add_pieces(tw_vk_device *vk, buffer *b, const void *next, tw_error *error)
 {
     if (b->needs.size > TW_WINDOW_BYTES)
         return tw_fail(error, TW_OUT_OF_MEMORY, "an allocation cannot exceed 1 TiB");
     for (uint64_t offset = 0; offset < b->needs.size; offset += PIECE_BYTES)
         if (!add_piece(vk, b, TW_MIN(b->needs.size - offset, PIECE_BYTES),
-                       VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, NULL, error))
+                       VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, next, error))
             return false;
     return true;
 }
@@ -112,8 +122,8 @@ static bool bind_pieces(tw_vk_device *vk, const buffer *b, uint64_t start, uint6
         .pBufferBinds = &(VkSparseBufferMemoryBindInfo){b->handle, count, binds},
     };
     // Binding is not ordered with later submissions.
-    return TW_VK_CALL(error, vkQueueBindSparse, vk->queue, 1, &info, VK_NULL_HANDLE) &&
-           TW_VK_CALL(error, vkQueueWaitIdle, vk->queue);
+    return TW_VK_CALL(error, vkQueueBindSparse, vk->queues[TW_KERNEL_LANE], 1, &info, VK_NULL_HANDLE) &&
+           TW_VK_CALL(error, vkQueueWaitIdle, vk->queues[TW_KERNEL_LANE]);
 }
 
 // Completes the memory if it was bound, and else releases it.
@@ -130,26 +140,83 @@ static bool finish(tw_vk_device *vk, tw_memory *memory, bool bound)
     return true;
 }
 
+static const VkExportMemoryAllocateInfo for_export = {VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO, NULL,
+                                                      SHARED};
+
 bool tw_vk_allocate(tw_device *device, tw_memory *memory, tw_error *error)
 {
     tw_vk_device *vk = tw_vk(device);
     bool sparse = memory->size > vk->facts.maintenance3.maxMemoryAllocationSize;
+    memory->is_shareable &= !sparse;
+    const void *next = memory->is_shareable ? &for_export : NULL;
     buffer *b = create_buffer(vk, memory, sparse ? VK_BUFFER_CREATE_SPARSE_BINDING_BIT : 0, error);
-    return b && finish(vk, memory,
-                       sparse ? add_pieces(vk, b, error) && bind_pieces(vk, b, 0, b->needs.size, b, error)
-                              : bind_whole(vk, b, b->needs.size, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, NULL,
-                                           error));
+    return b &&
+           finish(vk, memory,
+                  sparse
+                      ? add_pieces(vk, b, NULL, error) && bind_pieces(vk, b, 0, b->needs.size, b, error)
+                      : bind_whole(vk, b, b->needs.size, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, next, error));
 }
 
 // A backing's own buffer is never bound. It tells which types of memory suit such buffers.
 bool tw_vk_allocate_sparse(tw_device *device, tw_memory *memory, bool is_backing, tw_error *error)
 {
     tw_vk_device *vk = tw_vk(device);
-    buffer *b = create_buffer(vk, memory,
-                              VK_BUFFER_CREATE_SPARSE_BINDING_BIT | VK_BUFFER_CREATE_SPARSE_RESIDENCY_BIT |
-                                  VK_BUFFER_CREATE_SPARSE_ALIASED_BIT,
-                              error);
-    return b && finish(vk, memory, !is_backing || add_pieces(vk, b, error));
+    buffer *b = create_buffer(vk, memory, PARTLY_BOUND, error);
+    return b && finish(vk, memory,
+                       !is_backing || add_pieces(vk, b, memory->is_shareable ? &for_export : NULL, error));
+}
+
+static bool can_export(const tw_vk_facts *facts, VkBufferCreateFlags flags)
+{
+    VkPhysicalDeviceExternalBufferInfo wanted = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_BUFFER_INFO, NULL,
+                                                 flags, USES | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT,
+                                                 SHARED};
+    VkExternalBufferProperties found = {.sType = VK_STRUCTURE_TYPE_EXTERNAL_BUFFER_PROPERTIES};
+    vkGetPhysicalDeviceExternalBufferProperties(facts->physical, &wanted, &found);
+    return found.externalMemoryProperties.externalMemoryFeatures ==
+           (VK_EXTERNAL_MEMORY_FEATURE_EXPORTABLE_BIT | VK_EXTERNAL_MEMORY_FEATURE_IMPORTABLE_BIT);
+}
+
+bool tw_vk_can_export(const tw_vk_facts *facts)
+{
+    return facts->addresses.bufferDeviceAddress && can_export(facts, 0) &&
+           (!facts->features.features.sparseResidencyAliased || can_export(facts, PARTLY_BOUND));
+}
+
+int tw_vk_share(tw_device *device, const tw_memory *memory, tw_error *error)
+{
+    tw_vk_device *vk = tw_vk(device);
+    const buffer *b = memory->handle;
+    if (!memory->is_shareable || b->piece_count != 1) {
+        tw_error_set(error, TW_NOT_SUPPORTED, "%" PRIu64 " bytes are too many to share as one", memory->size);
+        return -1;
+    }
+    PFN_vkGetMemoryFdKHR get_descriptor =
+        (PFN_vkGetMemoryFdKHR)vkGetDeviceProcAddr(vk->handle, "vkGetMemoryFdKHR");
+    VkMemoryGetFdInfoKHR info = {VK_STRUCTURE_TYPE_MEMORY_GET_FD_INFO_KHR, NULL, b->pieces[0], SHARED};
+    int descriptor;
+    return tw_vk_check(get_descriptor(vk->handle, &info, &descriptor), "vkGetMemoryFdKHR", error) ? descriptor
+                                                                                                  : -1;
+}
+
+// The driver owns the descriptor that it has imported.
+bool tw_vk_join(tw_device *device, tw_memory *memory, bool is_backing, int descriptor, tw_error *error)
+{
+    tw_vk_device *vk = tw_vk(device);
+    if (memory->size > (is_backing ? PIECE_BYTES : vk->facts.maintenance3.maxMemoryAllocationSize))
+        return tw_fail(error, TW_INVALID_VALUE, "the handle is of another kind of memory");
+    memory->is_shareable = true;
+    buffer *b = create_buffer(vk, memory, is_backing ? PARTLY_BOUND : 0, error);
+    if (!b)
+        return false;
+    VkImportMemoryFdInfoKHR import = {VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR, &for_export, SHARED,
+                                      fcntl(descriptor, F_DUPFD_CLOEXEC, 0)};
+    bool joined = is_backing
+                      ? add_pieces(vk, b, &import, error)
+                      : bind_whole(vk, b, b->needs.size, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, &import, error);
+    if (!b->piece_count && import.fd >= 0)
+        close(import.fd);
+    return finish(vk, memory, joined);
 }
 
 bool tw_vk_bind_sparse(tw_device *device, tw_place at, uint64_t size, const tw_memory *backing,

@@ -27,6 +27,8 @@ typedef enum tw_vk_extension {
     TW_VK_MATRICES,
     TW_VK_MAINTENANCE4,
     TW_VK_BUDGET,
+    TW_VK_EXTERNAL_MEMORY,
+    TW_VK_ONE_CLOCK,
     TW_VK_PCI,
     TW_VK_NVIDIA_CORES,
     TW_VK_AMD_CORES,
@@ -84,6 +86,9 @@ typedef struct tw_vk_facts {
     VkPhysicalDeviceMemoryProperties memory;
     uint32_t family_index;
     VkQueueFamilyProperties family; // zeros when none can compute
+    uint32_t copy_family_index;     // the same where none is only for copies
+    uint32_t copy_queues;           // 0 then, and else 1 or 2
+    bool exports_memory;
 } tw_vk_facts;
 
 typedef struct tw_vk_instance {
@@ -97,7 +102,7 @@ typedef struct tw_vk_device {
     tw_vk_instance instance;
     tw_vk_facts facts;
     VkDevice handle;
-    VkQueue queue;
+    VkQueue queues[TW_LANES];
     VkPipelineLayout layout;
     // With addresses.
     PFN_vkGetBufferDeviceAddress get_address;
@@ -106,15 +111,18 @@ typedef struct tw_vk_device {
     VkDescriptorPool descriptors;
     VkDescriptorSet set;
 
-    VkSemaphore timeline;       // counts finished batches
-    VkFence fences[TW_BATCHES]; // in its place on Vulkan 1.1
+    VkSemaphore timelines[TW_LANES]; // each has the serial of its lane's last finished batch
+    VkFence fences[TW_BATCHES];      // in their place on Vulkan 1.1
     VkQueryPool timestamps;
-    VkCommandPool pools[TW_BATCHES];
-    VkCommandBuffer buffers[TW_BATCHES];
-    VkCommandBuffer open;
-    VkPipeline bound; // in `open`
-    uint64_t submitted;
-    uint64_t fences_seen; // the serial up to which they are known to be signalled
+    struct tw_vk_slot {
+        VkCommandPool pools[2]; // for the kernels' lane, and for the others
+        VkCommandBuffer buffers[2];
+        tw_lane lane;
+    } slots[TW_BATCHES];
+    VkCommandPool tapes;
+    VkCommandBuffer open; // of the open batch, or a tape
+    VkPipeline bound;     // in `open`
+    uint64_t submitted, finished;
     bool lost;
 } tw_vk_device;
 
@@ -167,6 +175,10 @@ bool tw_vk_import(tw_device *device, tw_memory *memory, tw_error *error);
 bool tw_vk_allocate_sparse(tw_device *device, tw_memory *memory, bool is_backing, tw_error *error);
 bool tw_vk_bind_sparse(tw_device *device, tw_place at, uint64_t size, const tw_memory *backing,
                        tw_error *error);
+int tw_vk_share(tw_device *device, const tw_memory *memory, tw_error *error);
+bool tw_vk_join(tw_device *device, tw_memory *memory, bool is_backing, int descriptor, tw_error *error);
+// Whether the memory of plain buffers, and of sparse ones if there are any, can go to another process.
+bool tw_vk_can_export(const tw_vk_facts *facts);
 uint64_t tw_vk_free_memory(tw_device *device);
 void tw_vk_release(tw_device *device, tw_memory *memory);
 VkBuffer tw_vk_buffer(tw_place place);
@@ -179,8 +191,17 @@ void tw_vk_destroy(tw_device *device, tw_pipeline *pipeline);
 
 // commands.c
 
-bool tw_vk_commands_open(tw_vk_device *vk, tw_error *error);
-void tw_vk_commands_close(tw_vk_device *vk);
+// After a failure the state of the queues is unknown, so the device counts as lost.
+bool tw_vk_alive(tw_vk_device *vk, VkResult result, const char *call);
+#define TW_VK_MUST(vk, function, ...) tw_vk_alive(vk, function(__VA_ARGS__), #function)
+
+static inline struct tw_vk_slot *tw_vk_open_slot(tw_vk_device *vk)
+{
+    return &vk->slots[(vk->submitted + 1) % TW_BATCHES];
+}
+
+// Also for the host, when it ends a batch.
+void tw_vk_barrier_to(tw_vk_device *vk, bool ends_batch);
 void tw_vk_barrier(tw_device *device);
 void tw_vk_dispatch(tw_device *device, tw_pipeline *pipeline, const void *arguments,
                     const uint32_t groups[3]);
@@ -188,7 +209,17 @@ void tw_vk_copy(tw_device *device, tw_place to, tw_place from, uint64_t size);
 void tw_vk_fill(tw_device *device, tw_place to, uint64_t size, uint32_t word);
 void tw_vk_update(tw_device *device, tw_place to, const void *bytes, uint32_t size);
 void tw_vk_timestamp(tw_device *device, uint32_t index);
-void tw_vk_submit(tw_device *device, uint64_t serial);
+tw_commands *tw_vk_begin_tape(tw_device *device);
+void tw_vk_end_tape(tw_device *device);
+void tw_vk_run_tape(tw_device *device, tw_commands *tape);
+void tw_vk_erase_tape(tw_device *device, tw_commands *tape);
+
+// batches.c
+
+bool tw_vk_batches_open(tw_vk_device *vk, tw_error *error);
+void tw_vk_batches_close(tw_vk_device *vk);
+void tw_vk_use_lane(tw_device *device, tw_lane lane);
+void tw_vk_submit(tw_device *device, uint64_t serial, const uint64_t after[TW_LANES]);
 uint64_t tw_vk_finished(tw_device *device, uint64_t wanted, uint64_t wait_ns);
 uint64_t tw_vk_read_timestamp(tw_device *device, uint32_t index);
 
