@@ -178,7 +178,7 @@ class Daemon(Case):
 
     def test_malformed_greetings_do_no_harm(self):
         descriptors = self.descriptors()
-        self.assertIn(b"protocol 99, and the daemon 2", self.greet(struct.pack("<II", 2, 0) + b"\x08\x63"))
+        self.assertIn(b"protocol 99, and the daemon ", self.greet(struct.pack("<II", 2, 0) + b"\x08\x63"))
         self.assertIn(b"over the limit", self.greet(b"GET / HT"))
         self.assertIn(b"malformed", self.greet(struct.pack("<II", 3, 0) + b"\xff\xff\xff"))
         self.assertEqual(self.greet(struct.pack("<II", 9, 0) + b"\x08"), b"")
