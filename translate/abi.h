@@ -5,6 +5,10 @@
 #include <stdint.h>
 
 // CUDA's limits for capability 8.0, which hold whatever the device's own.
+// The name of the end of a module's variables, if some are .managed: a 64-bit displacement, and then those.
+// Kernels add the displacement to their addresses, so a client can move them to memory that the host reaches.
+#define TW_MANAGED_SECTION "managed section"
+
 enum {
     TW_WARP_LANES = 32,
     TW_BARRIERS = 16,

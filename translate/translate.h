@@ -36,7 +36,7 @@ const char *tw_module_kernel(const tw_module *module, size_t index);
 
 // A module's .global and .const variables stand in one allocation of this size, aligned to 4096.
 uint64_t tw_module_variables_size(const tw_module *module);
-// Whether one of them is .managed, so that the host must reach that allocation too.
+// Whether one of them is .managed, so that TW_MANAGED_SECTION is a variable too.
 bool tw_module_has_managed(const tw_module *module);
 // How much of its start has initial values. The rest is zero.
 uint64_t tw_module_initial_size(const tw_module *module);

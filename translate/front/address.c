@@ -34,7 +34,13 @@ tw_value *tw_address_of(tw_front *f, const tw_symbol *symbol)
         tw_invalid(f, "'%.*s' has no address", TW_WORD(symbol->name));
     else if (symbol->is_extern || symbol->kind == TW_SYMBOL_LOCAL)
         tw_unsupported(f, "no linked module defines '%.*s' as a global or a constant", TW_WORD(symbol->name));
-    return symbol->kind == TW_SYMBOL_GLOBAL ? ADD(HEADER(variables), symbol->offset) : I64(symbol->offset);
+    if (symbol->kind != TW_SYMBOL_GLOBAL)
+        return I64(symbol->offset);
+    tw_value *address = ADD(HEADER(variables), symbol->offset);
+    if (!symbol->is_managed)
+        return address;
+    const tw_access word = {.space = TW_GLOBAL, .bytes = 8, .order = TW_READ_ONLY};
+    return ADD(address, tw_load(ir, word, ADD(HEADER(variables), f->module->displacement_offset)));
 }
 
 // A function's parameters are in local memory, once their address is taken.

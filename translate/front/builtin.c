@@ -109,6 +109,14 @@ static tw_value *sync_grid(tw_front *f, tw_value *const *words)
     return I32(0);
 }
 
+// A conditional handle is the pointer to its value.
+static tw_value *set_conditional(tw_front *f, tw_value *const *words)
+{
+    tw_ir *ir = f->ir;
+    tw_store(ir, (tw_access){.space = TW_GLOBAL, .bytes = 4}, PACK(words[0], words[1]), words[2]);
+    return NULL;
+}
+
 tw_values tw_call_builtin(tw_front *f, tw_word name, tw_values arguments)
 {
     static const struct {
@@ -122,6 +130,7 @@ tw_values tw_call_builtin(tw_front *f, tw_word name, tw_values arguments)
         {"free", 2, tw_build_free},
         {"cudaCGGetIntrinsicHandle", 1, grid_handle},
         {"cudaCGSynchronize", 3, sync_grid},
+        {"cudaGraphSetConditional", 3, set_conditional},
     };
     tw_ir *ir = f->ir;
     tw_values results = {0};

@@ -112,6 +112,7 @@ struct tw_module {
     tw_list(tw_function *) functions, kernels;
     tw_symbols variables; // those that have a place
     uint64_t constant_size, initial_size, variables_size;
+    uint64_t displacement_offset; // see TW_MANAGED_SECTION
 };
 
 // What a name means in a unit once all are linked, or NULL.

@@ -8,6 +8,7 @@ typedef enum section {
     CONSTANTS,
     INITIALISED,
     ZEROED,
+    MANAGED,
     NOWHERE
 } section;
 
@@ -16,7 +17,9 @@ static section section_of(const tw_module *module, const tw_unit *unit, const tw
     if (symbol->kind < TW_SYMBOL_CONSTANT || symbol->is_extern ||
         (!symbol->is_inner && tw_module_lookup(module, unit, symbol->name) != symbol))
         return NOWHERE;
-    return symbol->kind == TW_SYMBOL_CONSTANT ? CONSTANTS : symbol->initial.count ? INITIALISED : ZEROED;
+    if (symbol->kind == TW_SYMBOL_CONSTANT)
+        return CONSTANTS;
+    return symbol->is_managed ? MANAGED : symbol->initial.count ? INITIALISED : ZEROED;
 }
 
 static bool resolve_addresses(const tw_module *module, const tw_unit *unit, tw_symbol *symbol,
@@ -27,6 +30,9 @@ static bool resolve_addresses(const tw_module *module, const tw_unit *unit, tw_s
         const tw_symbol *target = tw_module_lookup(module, unit, relocation->name);
         if (!target || target->kind < TW_SYMBOL_CONSTANT || (target->is_extern && !target->function))
             return tw_fail(error, TW_INVALID_PTX, "line %u: '%.*s' is not a defined variable or a function",
+                           relocation->line, TW_WORD(relocation->name));
+        if (target->is_managed)
+            return tw_fail(error, TW_INVALID_PTX, "line %u: the address of managed '%.*s' is not a constant",
                            relocation->line, TW_WORD(relocation->name));
         relocation->target = target->function ? target->function->symbol : target;
     }
@@ -64,13 +70,22 @@ bool tw_lay_out_variables(tw_module *module, tw_error *error)
     module->variables_size = tw_align_up(module->variables_size, 16);
     if (module->constant_size > (uint64_t)TW_MAX_CONSTANT_BYTES * module->units.count)
         return tw_fail(error, TW_INVALID_PTX, "the constants take more than %d bytes", TW_MAX_CONSTANT_BYTES);
-    return lay_out_section(module, INITIALISED, error) && lay_out_section(module, ZEROED, error);
+    if (!lay_out_section(module, INITIALISED, error) || !lay_out_section(module, ZEROED, error))
+        return false;
+    const uint64_t others = module->variables_size;
+    module->displacement_offset = tw_align_up(others, sizeof(uint64_t));
+    module->variables_size = module->displacement_offset + sizeof(uint64_t);
+    if (!lay_out_section(module, MANAGED, error))
+        return false;
+    if (!tw_module_has_managed(module))
+        module->variables_size = others;
+    return true;
 }
 
 bool tw_module_has_managed(const tw_module *module)
 {
     tw_each (i, module->variables)
-        if (module->variables.at[i]->is_managed)
+        if (module->variables.at[i]->is_managed && module->variables.at[i]->kind == TW_SYMBOL_GLOBAL)
             return true;
     return false;
 }
@@ -107,6 +122,11 @@ void tw_module_initial_values(const tw_module *module, uint64_t pointer, void *b
 
 bool tw_module_variable(const tw_module *module, const char *name, uint64_t *offset, uint64_t *size)
 {
+    if (!strcmp(name, TW_MANAGED_SECTION) && tw_module_has_managed(module)) {
+        *offset = module->displacement_offset;
+        *size = module->variables_size - *offset;
+        return true;
+    }
     const tw_symbol *symbol = tw_map_get(&module->exported, name, strlen(name));
     if (!symbol || (symbol->kind != TW_SYMBOL_GLOBAL && symbol->kind != TW_SYMBOL_CONSTANT))
         return false;
