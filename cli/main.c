@@ -12,6 +12,7 @@ static const char usage[] = "Usage: telewarp VERB [OPTIONS]\n"
                             "  run        run a program\n"
                             "  devices    list the devices\n"
                             "  translate  print a kernel's IR, SPIR-V or OpenCL C\n"
+                            "  token      make and revoke the keys of other machines\n"
                             "  cache      show or clear the pipeline cache\n\n"
                             "telewarp VERB --help gives a verb's options, and --version the version.\n";
 
@@ -45,10 +46,8 @@ static int dispatch(int argc, char **argv)
         const char *name;
         int (*run)(int argc, char **argv);
     } verbs[] = {
-        {"run", tw_verb_run},
-        {"devices", tw_verb_devices},
-        {"translate", tw_verb_translate},
-        {"cache", tw_verb_cache},
+        {"run", tw_verb_run},     {"devices", tw_verb_devices}, {"translate", tw_verb_translate},
+        {"token", tw_verb_token}, {"cache", tw_verb_cache},
     };
     const char *version = NULL;
     int verb = tw_options_parse(argc, argv, (tw_option[]){{"version", &version, true}, {0}}, true, usage);

@@ -9,6 +9,8 @@
 int tw_verb_run(int argc, char **argv);
 int tw_verb_devices(int argc, char **argv);
 int tw_verb_translate(int argc, char **argv);
+int tw_verb_token(int argc, char **argv);
+int tw_verb_doctor(int argc, char **argv);
 int tw_verb_cache(int argc, char **argv);
 
 // Logs the error, and gives the exit status for it.

@@ -36,6 +36,7 @@ add_subdirectory(generated)
 add_subdirectory(e2e)
 add_subdirectory(clients)
 add_subdirectory(bench)
+add_subdirectory(net)
 
 add_executable(example_saxpy ../examples/saxpy.c)
 set_target_properties(example_saxpy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

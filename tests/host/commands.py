@@ -280,13 +280,13 @@ class Run(Case):
         self.assertIn("no usable device", result.stderr)
 
     def test_wrong_words_are_named(self):
-        self.assertFails(telewarp("run", "--memory", "1G", "true"), 2, "--memory")
+        self.assertFails(telewarp("run", "--memory", "1X", "true"), 2, "--memory")
         self.assertFails(telewarp("run", "--backend", "metal\n\x1b[2J", "true"), 2, "metal??[2J")
         self.assertFails(telewarp("run", "--server"), 2, "--server")
-        self.assertFails(telewarp("doctor"), 2, "doctor")
+        self.assertFails(telewarp("nurse"), 2, "nurse")
         self.assertFails(telewarp("cache", "burn"), 2, "burn")
         result = telewarp("run", "--server", "telewarp://alice:secret@host.invalid:1", "true")
-        self.assertFails(result, 125, "not supported")
+        self.assertFails(result, 125, "hexadecimal")
         self.assertNotIn("secret", result.stderr)
         for option, value in (("--listen", "host.invalid:1"), ("--warm", "-1"), ("--cache-size", "1X")):
             self.assertFails(subprocess.run([DAEMON, option, value], check=False, **PIPES), 2, option)
