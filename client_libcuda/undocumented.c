@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "client_libcuda/context.h"
+#include "client_libcuda/extras.h"
 #include "client_libcuda/module.h"
 
 // In most tables the first slot holds the table's size.
@@ -187,7 +188,7 @@ TW_CALL(cuGetExportTable, const void **table, const CUuuid *id)
 {
     static const struct {
         const char *id;
-        const slot *slots;
+        const void *slots;
     } tables[] = {
         {"\x6b\xd5\xfb\x6c\x5b\xf4\xe7\x4a\x89\x87\xd9\x39\x12\xfd\x9d\xf9", runtime_table},
         {"\xa0\x94\x79\x8c\x2e\x74\x2e\x74\x93\xf2\x08\x00\x20\x0c\x0a\x66", hooks_table},
@@ -196,6 +197,7 @@ TW_CALL(cuGetExportTable, const void **table, const CUuuid *id)
         {"\x26\x3e\x88\x60\x7c\xd2\x61\x43\x92\xf6\xbb\xd5\x00\x6d\xfa\x7e", checks_table},
         {"\xd4\x08\x20\x55\xbd\xe6\x70\x4b\x8d\x34\xba\x12\x3c\x66\xe1\xf2", handshake_table},
         {"\x21\x31\x8c\x60\x97\x14\x32\x48\x8c\xa6\x41\xff\x73\x24\xc8\xf2", queries_table},
+        {TW_EXTRAS_ID, &tw_extras_table},
     };
     TW_REQUIRE(table && id);
     *table = NULL;

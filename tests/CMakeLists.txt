@@ -35,6 +35,7 @@ add_subdirectory(conformance)
 add_subdirectory(generated)
 add_subdirectory(e2e)
 add_subdirectory(clients)
+add_subdirectory(libs)
 add_subdirectory(bench)
 add_subdirectory(net)
 
