@@ -1,0 +1,1 @@
+add_library(tw_scheduler STATIC arbiter.c placement.c)
