@@ -85,7 +85,7 @@ int tw_verb_reload(int argc, char **argv)
     int operand = tw_options_parse(argc, argv, (tw_option[]){{"server", &url, false}, {0}}, false, usage);
     Tw__Request request = TW__REQUEST__INIT;
     request.action = TW__REQUEST__ACTION__RELOAD;
-    return tw_admin_has_operands(argc, argv, operand, 0, NULL) ? tell(url, &request) : TW_EXIT_USAGE;
+    return tw_admin_has_operands(argc, argv, operand, 0, "") ? tell(url, &request) : TW_EXIT_USAGE;
 }
 
 int tw_verb_end(int argc, char **argv)
