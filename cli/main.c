@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/admin.h"
 #include "cli/verbs.h"
 #include "common/log.h"
 #include "common/options.h"
@@ -13,6 +14,11 @@ static const char usage[] = "Usage: telewarp VERB [OPTIONS]\n"
                             "  devices    list the devices\n"
                             "  translate  print a kernel's IR, SPIR-V or OpenCL C\n"
                             "  token      make and revoke the keys of other machines\n"
+                            "  status     show a daemon's devices, tenants and contexts\n"
+                            "  top        show them as they change\n"
+                            "  drain      move the contexts off a device\n"
+                            "  reload     make a daemon read its settings again\n"
+                            "  end        end a context\n"
                             "  cache      show or clear the pipeline cache\n\n"
                             "telewarp VERB --help gives a verb's options, and --version the version.\n";
 
@@ -47,7 +53,9 @@ static int dispatch(int argc, char **argv)
         int (*run)(int argc, char **argv);
     } verbs[] = {
         {"run", tw_verb_run},     {"devices", tw_verb_devices}, {"translate", tw_verb_translate},
-        {"token", tw_verb_token}, {"cache", tw_verb_cache},
+        {"token", tw_verb_token}, {"status", tw_verb_status},   {"top", tw_verb_top},
+        {"drain", tw_verb_drain}, {"reload", tw_verb_reload},   {"end", tw_verb_end},
+        {"cache", tw_verb_cache},
     };
     const char *version = NULL;
     int verb = tw_options_parse(argc, argv, (tw_option[]){{"version", &version, true}, {0}}, true, usage);

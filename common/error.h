@@ -18,9 +18,11 @@ typedef enum tw_status {
     TW_NOT_FOUND = 500,
     TW_ILLEGAL_ADDRESS = 700,
     TW_OUT_OF_RESOURCES = 701,
+    TW_LAUNCH_TIMEOUT = 702,
     TW_ASSERT = 710,
     TW_LAUNCH_FAILED = 719,
     TW_GRID_TOO_LARGE = 720, // for a cooperative launch
+    TW_NOT_PERMITTED = 800,
     TW_NOT_SUPPORTED = 801,
     TW_UNKNOWN = 999,
 } tw_status;
