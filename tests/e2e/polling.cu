@@ -35,6 +35,22 @@ __global__ void last_block_sums(volatile u32 *results, u32 *finished, u32 *total
             atomicAdd(total, results[i]);
 }
 
+// CUB keeps a flag beside a 64-bit sum, changes both more than once, and counts on never seeing a mixture.
+__global__ void never_torn(u64 *pair, u32 *torn)
+{
+    if (threadIdx.x)
+        return;
+    for (u64 turn = 0, low, high; turn < 200000; turn++) {
+        if (blockIdx.x % 2) {
+            asm volatile("st.relaxed.gpu.v2.u64 [%0], {%1, %1};" ::"l"(pair), "l"(turn));
+        } else {
+            asm volatile("ld.relaxed.gpu.v2.u64 {%0, %1}, [%2];" : "=l"(low), "=l"(high) : "l"(pair));
+            if (low != high)
+                atomicAdd(torn, 1);
+        }
+    }
+}
+
 int main()
 {
     Array<u32> totals(BLOCKS * THREADS), ready(BLOCKS), results(BLOCKS), finished(1), total(1);
@@ -42,5 +58,9 @@ int main()
     EXPECT_EACH(totals.read(), SUM(0, i / THREADS + 1, mix(u * THREADS + i % THREADS)));
     last_block_sums<<<BLOCKS, THREADS>>>(results, finished, total);
     EXPECT_EACH(total.read(), SUM(0, BLOCKS, mix(u)));
+    Array<u64> pair(2);
+    Array<u32> torn(1);
+    never_torn<<<6, 32>>>(pair, torn);
+    EXPECT_EACH(torn.read(), 0);
     return finish();
 }

@@ -75,12 +75,11 @@ static void add_operand(finder *s, tw_operand *operand, mention how, bool in_mem
     how.may_stride &= operand->kind == TW_OPERAND_NUMBER ? operand->number.kind == TW_TOKEN_INTEGER
                                                          : symbol && (symbol->kind == TW_SYMBOL_REGISTER ||
                                                                       symbol->kind == TW_SYMBOL_SHARED);
+    const uintptr_t type = symbol ? (uintptr_t)(symbol->data.kind << 8 | symbol->data.bits) : 0;
     tw_push(s->arena, s->mentions, how);
     tw_push(s->arena, s->key, (uint64_t)operand->number.kind << 1 | how.may_stride);
     tw_push(s->arena, s->key, how.may_stride ? 0 : operand->number.bits);
-    tw_push(s->arena, s->key,
-            is_scalar_register(symbol) ? (uintptr_t)(symbol->data.kind << 8 | symbol->data.bits)
-                                       : (uintptr_t)symbol);
+    tw_push(s->arena, s->key, is_scalar_register(symbol) ? type : (uintptr_t)symbol);
     add_word(s, operand->selector);
     add_word(s, symbol ? (tw_word){0} : operand->name);
 }

@@ -58,26 +58,67 @@ tw_value *tw_lower_atomic(tw_ir *ir, tw_value *value, void *user)
     return BITCAST(value->type, tw_update_end(ir, &update, updated(ir, value, update.old)));
 }
 
-// The holder of the lock finishes inside the loop, so lanes that move in step cannot starve it.
-tw_value *tw_lower_wide_atomic(tw_ir *ir, tw_value *value, void *user)
+// A lock counts its uses, and is held while that is odd.
+static const tw_access lock_word = {.space = TW_DEVICE, .bytes = 4, .order = TW_RELAXED};
+
+static tw_value *lock_of(tw_ir *ir, tw_value *address)
 {
-    (void)user;
-    if (value->op != TW_ATOMIC || value->type != TW_I64 || value->access.space != TW_DEVICE)
-        return NULL;
-    const tw_access word = {.space = TW_DEVICE, .bytes = 4};
-    tw_value *which = SHL(AND(SHR(value->arg[0], 3), TW_LOCKS - 1), 2);
-    tw_value *lock = ADD(ADD(HEADER(log), which), offsetof(tw_log_header, locks));
-    tw_variable *old = tw_variable_from(ir, I64(0)), *held = tw_variable_new(ir, TW_I32);
     ir->needs.flags |= TW_NEEDS_LOG;
+    tw_value *which = SHL(AND(SHR(address, 3), TW_LOCKS - 1), 2);
+    return ADD(ADD(HEADER(log), which), offsetof(tw_log_header, locks));
+}
+
+// The holder of the lock finishes inside the loop, so lanes that move in step cannot starve it.
+static tw_value *write_under_lock(tw_ir *ir, const tw_value *value)
+{
+    tw_value *lock = lock_of(ir, value->arg[0]);
+    tw_variable *old = tw_variable_from(ir, I64(0)), *held = tw_variable_new(ir, TW_I32);
     tw_block *top = tw_end(ir, tw_block_new(ir));
     SET(held, I32(0));
-    tw_block *skip = tw_if(ir, EQ(tw_atomic_op(ir, word, TW_ATOMIC_EXCHANGE, lock, I32(1), NULL), 0));
+    tw_block *skip = tw_if(ir, EQ(AND(tw_atomic_op(ir, lock_word, TW_ATOMIC_OR, lock, I32(1), NULL), 1), 0));
     tw_fence(ir, TW_SCOPE_DEVICE);
-    SET(old, update_in_place(ir, value, TW_RELAXED));
+    if (value->op == TW_ATOMIC)
+        SET(old, update_in_place(ir, value, TW_RELAXED));
+    else
+        tw_store(ir, value->access, value->arg[0], value->arg[1]);
     tw_fence(ir, TW_SCOPE_DEVICE);
     // Leaving depends on what the unlock reads, so no compiler can move the critical section past the loop.
-    SET(held, tw_atomic_op(ir, word, TW_ATOMIC_EXCHANGE, lock, I32(0), NULL));
+    SET(held, tw_atomic_op(ir, lock_word, TW_ATOMIC_ADD, lock, I32(1), NULL));
     tw_end(ir, skip);
     tw_jump_if(ir, EQ(GET(held), 0), top);
     return GET(old);
+}
+
+// Readers take no lock, since many may be polling. They read again if a writer came between.
+static tw_value *read_between_writes(tw_ir *ir, const tw_value *value)
+{
+    tw_value *lock = lock_of(ir, value->arg[0]);
+    tw_block *top = tw_end(ir, tw_block_new(ir));
+    tw_value *before = AND(tw_load(ir, lock_word, lock), ~1);
+    tw_fence(ir, TW_SCOPE_DEVICE);
+    tw_value *result = tw_load(ir, value->access, value->arg[0]);
+    tw_fence(ir, TW_SCOPE_DEVICE);
+    tw_jump_if(ir, NE(tw_load(ir, lock_word, lock), before), top);
+    return result;
+}
+
+// Programs take a relaxed vector for atomic, as CUB does with a sum and its flag. It is, on GPUs like
+// NVIDIA's.
+static bool may_tear(const tw_ir *ir, tw_access access)
+{
+    if (access.order < TW_RELAXED || tw_has(&ir->caps, TW_HAS_WARP32) ||
+        tw_has(&ir->caps, TW_HAS_INDEPENDENT_LANES))
+        return false;
+    return access.bytes > (tw_has(&ir->caps, TW_HAS_ATOMIC64) ? 8 : 4);
+}
+
+tw_value *tw_lower_wide_atomic(tw_ir *ir, tw_value *value, void *user)
+{
+    (void)user;
+    if (!tw_is_access(value) || value->access.space != TW_DEVICE)
+        return NULL;
+    if (value->op == TW_ATOMIC ? value->type != TW_I64 || tw_has(&ir->caps, TW_HAS_ATOMIC64)
+                               : !may_tear(ir, value->access))
+        return NULL;
+    return value->op == TW_LOAD ? read_between_writes(ir, value) : write_under_lock(ir, value);
 }

@@ -136,34 +136,28 @@ static tw_value *relocate(tw_ir *ir, tw_value *value, void *user)
     return NULL;
 }
 
-static tw_value *piece_of(tw_ir *ir, tw_value *whole, unsigned index, unsigned bytes)
+static tw_value *word_of(tw_ir *ir, tw_value *whole, unsigned index)
 {
-    if (whole->type == TW_I64)
-        return index ? HIGH(whole) : LOW(whole);
-    return bytes == 4 ? EXTRACT(whole, index)
-                      : PACK(EXTRACT(whole, index * 2), EXTRACT(whole, index * 2 + 1));
+    return whole->type == TW_V4 ? EXTRACT(whole, index) : index ? HIGH(whole) : LOW(whole);
 }
 
-// Stores go from the end and loads from the start. So where a program takes a volatile vector for atomic, as
-// CUB does, whoever sees the flag in the first piece sees the data after it.
-static tw_value *cut_up(tw_ir *ir, const tw_value *value, unsigned bytes)
+// Stores go from the end and loads from the start. So where a program takes a volatile vector for atomic,
+// whoever sees the flag in the first word sees the data after it.
+static tw_value *cut_up(tw_ir *ir, const tw_value *value)
 {
     tw_access access = value->access;
-    const unsigned count = access.bytes / bytes;
+    const unsigned count = access.bytes / 4;
     tw_value whole = {.op = value->type == TW_V4 ? TW_VECTOR : TW_PACK, .type = value->type};
-    access.bytes = (uint8_t)bytes;
+    access.bytes = 4;
     for (unsigned step = 0; step < count; step++) {
         const unsigned i = value->op == TW_STORE ? count - 1 - step : step;
-        tw_value *address = ADD(value->arg[0], i * bytes);
+        tw_value *address = ADD(value->arg[0], i * 4);
         if (step && access.order >= TW_RELAXED && access.space != TW_LOCAL)
-            tw_fence(ir, access.space == TW_DEVICE ? TW_SCOPE_DEVICE : TW_SCOPE_BLOCK);
-        if (value->op == TW_STORE) {
-            tw_store(ir, access, address, piece_of(ir, value->arg[1], i, bytes));
-            continue;
-        }
-        tw_value *piece = tw_load(ir, access, address);
-        for (unsigned word = 0; word < bytes / 4; word++)
-            whole.arg[i * bytes / 4 + word] = bytes == 4 ? piece : piece_of(ir, piece, word, 4);
+            tw_fence(ir, TW_SCOPE_BLOCK);
+        if (value->op == TW_STORE)
+            tw_store(ir, access, address, word_of(ir, value->arg[1], i));
+        else
+            whole.arg[i] = tw_load(ir, access, address);
     }
     return value->op == TW_STORE ? I32(0) : tw_emit(ir, whole);
 }
@@ -196,11 +190,7 @@ static tw_value *fit_width(tw_ir *ir, tw_value *value, void *user)
         access.space == TW_LOCAL || (access.space == TW_SHARED && !tw_has(&ir->caps, TW_HAS_SHARED_VIEWS));
     if (access.bytes < 4 && (has_only_words || !tw_has(&ir->caps, TW_HAS_SMALL_ACCESS)))
         return within_word(ir, value);
-    if (access.bytes > 4 && has_only_words)
-        return cut_up(ir, value, 4);
-    return access.bytes == 16 && access.order >= TW_RELAXED && !tw_has(&ir->caps, TW_HAS_WARP32)
-               ? cut_up(ir, value, 8)
-               : NULL;
+    return access.bytes > 4 && has_only_words ? cut_up(ir, value) : NULL;
 }
 
 // The constant stays outside the shift, where the device can fold it into the instruction. The rest of the
@@ -224,8 +214,7 @@ void tw_lower_memory(tw_ir *ir)
     bool shared_is_real = !l.shared.is_scratch;
     tw_rewrite(ir, tw_lower_atomic, &shared_is_real);
     tw_rewrite(ir, relocate, &l);
-    if (!tw_has(&ir->caps, TW_HAS_ATOMIC64))
-        tw_rewrite(ir, tw_lower_wide_atomic, NULL);
+    tw_rewrite(ir, tw_lower_wide_atomic, NULL);
     tw_rewrite(ir, fit_width, NULL);
     tw_rewrite(ir, count_elements, NULL);
     if (l.local.is_scratch)
