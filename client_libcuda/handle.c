@@ -10,25 +10,38 @@ enum {
     HIDDEN = 0x8000, // added to a tag
     // Catches NULL, and small numbers such as those of the default streams.
     LOWEST_ADDRESS = 4096,
+    // A stale handle must not soon be another object's: a launch would read that kernel's number of
+    // parameters.
+    QUARANTINE = 16384,
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static tw_handle_list unused[TW_KIND_COUNT];
-static uint32_t made[TW_KIND_COUNT];
+// Each kind's freed objects. Their ids are reused at once, so that the worker's tables stay small.
+static struct {
+    tw_handle_list list; // oldest first
+    size_t count;
+    tw_handle *donor; // from this one on, their ids are free
+    uint32_t made;    // ids
+} unused[TW_KIND_COUNT];
 
 static tw_handle *reuse_or_make(tw_kind kind, size_t size)
 {
-    tw_handle *handle = TAILQ_FIRST(&unused[kind]);
-    if (handle) {
-        TAILQ_REMOVE(&unused[kind], handle, link);
+    tw_handle *donor = unused[kind].donor;
+    if (!unused[kind].made)
+        TAILQ_INIT(&unused[kind].list);
+    if (!donor && unused[kind].made == TW_MAX_ID)
+        return NULL;
+    bool reuses = unused[kind].count > QUARANTINE;
+    tw_handle *handle = reuses ? TAILQ_FIRST(&unused[kind].list) : calloc(1, size);
+    if (!handle)
+        return NULL;
+    handle->id = donor ? donor->id : unused[kind].made++;
+    unused[kind].donor = donor ? TAILQ_NEXT(donor, link) : NULL;
+    if (reuses) {
+        TAILQ_REMOVE(&unused[kind].list, handle, link);
+        unused[kind].count--;
         memset(handle + 1, 0, size - sizeof *handle);
-        return handle;
     }
-    if (!made[kind])
-        TAILQ_INIT(&unused[kind]);
-    handle = made[kind] < TW_MAX_ID ? calloc(1, size) : NULL;
-    if (handle)
-        handle->id = made[kind]++;
     return handle;
 }
 
@@ -53,7 +66,11 @@ static void retire(tw_handle *handle)
         return;
     if (handle->context)
         TAILQ_REMOVE(&handle->context->handles, handle, link);
-    TAILQ_INSERT_TAIL(&unused[(tag - FIRST_TAG) % HIDDEN], handle, link);
+    tw_kind kind = (tag - FIRST_TAG) % HIDDEN;
+    TAILQ_INSERT_TAIL(&unused[kind].list, handle, link);
+    unused[kind].count++;
+    if (!unused[kind].donor)
+        unused[kind].donor = handle;
 }
 
 void tw_handle_free(void *object)

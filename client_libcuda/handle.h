@@ -1,5 +1,5 @@
-// The objects behind CUDA's handles. Their memory is reused only for the same kind and is never freed, so a
-// stale handle gives an error, not a crash.
+// The objects behind CUDA's handles. Their memory is never freed, and is reused only for the same kind and
+// after thousands of others, so a stale handle gives an error, not a crash.
 #ifndef TW_CLIENT_LIBCUDA_HANDLE_H
 #define TW_CLIENT_LIBCUDA_HANDLE_H
 

@@ -101,6 +101,8 @@ static CUresult plan_round(const planner *p, CUgraphNode *nodes, size_t count)
     TW_TRY(record_round(p, nodes, count));
     for (size_t i = 0; i < count; i++) {
         const tw_action *action = nodes[i] && !nodes[i]->is_disabled ? &nodes[i]->action : NULL;
+        // Memory ends with its context, which may have been reset.
+        TW_REQUIRE(!action || !action->loan || action->loan->context);
         if (action && action->is.type == CU_GRAPH_NODE_TYPE_GRAPH)
             TW_TRY(plan_graph(p, action->is.graph.graph));
         else if (action && action->is.type != CU_GRAPH_NODE_TYPE_EMPTY)
