@@ -67,7 +67,8 @@ static CUresult make_memset(tw_action *action)
 {
     unsigned element = action->is.memset.rows.elementSize;
     TW_REQUIRE(element == 1 || element == 2 || element == 4);
-    action->context = tw_locate(action->is.memset.rows.dst).context;
+    tw_range range = tw_locate(action->is.memset.rows.dst);
+    action->context = tw_is_on_host(&range) ? NULL : range.context;
     return fill(action, NULL, TW_CHECK_ONLY);
 }
 

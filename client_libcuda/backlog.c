@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client_libcuda/context.h"
+#include "client_libcuda/edge.h"
 #include "common/clock.h"
 
 enum {
@@ -127,6 +128,7 @@ static void release(CUcontext context, entry *first)
 {
     tw_backlog *backlog = &context->backlog;
     STAILQ_HEAD(, tw_entry) queue = STAILQ_HEAD_INITIALIZER(queue);
+    tw_edges_merge();
     for (entry *item = first; item;) {
         send_command(context, item);
         for (const edge *to = item->followers; to; to = to->next) {
@@ -151,6 +153,13 @@ static void release(CUcontext context, entry *first)
     pthread_cond_broadcast(&backlog->moved);
 }
 
+// Passes on the result of a wait or a query, after which the program may look at what kernels wrote.
+static CUresult merged(CUresult result)
+{
+    tw_edges_merge();
+    return result;
+}
+
 // Leaves the lock meanwhile.
 static void run_task(CUcontext context, entry *item)
 {
@@ -160,7 +169,7 @@ static void run_task(CUcontext context, entry *item)
     context->users++;
     backlog->free_threads--;
     pthread_mutex_unlock(&backlog->lock);
-    CUresult result = item->task(context, item->bytes, tw_link_wait(&context->link, item->number));
+    CUresult result = item->task(context, item->bytes, merged(tw_link_wait(&context->link, item->number)));
     pthread_mutex_lock(&backlog->lock);
     context->users--;
     backlog->free_threads++;
@@ -351,13 +360,15 @@ tw_ticket tw_backlog_number(CUcontext context, tw_ticket ticket, uint64_t deadli
 // No command has a number as high as a held ticket's, so the link takes that for unfinished.
 CUresult tw_poll(CUcontext context, tw_ticket ticket)
 {
-    return tw_link_query(&context->link, tw_backlog_number(context, ticket, 0));
+    return merged(tw_link_query(&context->link, tw_backlog_number(context, ticket, 0)));
 }
 
 CUresult tw_wait_until(CUcontext context, tw_ticket ticket, uint64_t deadline)
 {
+    tw_edges_merge();
     tw_ticket number = tw_backlog_number(context, ticket, deadline);
-    return number & TW_HELD ? CUDA_ERROR_NOT_READY : tw_link_wait_until(&context->link, number, deadline);
+    return number & TW_HELD ? CUDA_ERROR_NOT_READY
+                            : merged(tw_link_wait_until(&context->link, number, deadline));
 }
 
 CUresult tw_wait(CUcontext context, tw_ticket ticket)

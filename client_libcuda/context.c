@@ -23,7 +23,7 @@ enum {
 #define RELEASE_PATIENCE TW_SECOND
 
 static struct CUctx_st contexts[MAX_CONTEXTS];
-static _Atomic int context_count;
+static _Atomic int context_count, active_count;
 // For opening and closing.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -42,6 +42,7 @@ static CUcontext add_context(CUdevice device)
     CUcontext context = &contexts[context_count];
     context->device = device;
     pthread_mutex_init(&context->memory.lock, NULL);
+    pthread_mutex_init(&context->visits.lock, NULL);
     TAILQ_INIT(&context->handles);
     tw_loans_init(&context->loans);
     tw_backlog_init(&context->backlog);
@@ -151,6 +152,7 @@ static CUresult activate(CUcontext context)
     tw_staging_init(&context->staging);
     context->window = window;
     context->active = true;
+    active_count++;
     return CUDA_SUCCESS;
 }
 
@@ -171,13 +173,25 @@ static void deactivate(CUcontext context)
     tw_memory_drop(&context->memory);
     tw_handles_drop(context);
     tw_link_close(&context->link);
-    munmap((void *)atomic_exchange(&context->window, 0), TW_WINDOW_BYTES);
+    tw_window_drop(context);
+    active_count--;
 }
 
 static CUresult finish_work(CUcontext wanted, uint64_t deadline)
 {
     TW_ENTER(context, wanted);
     return tw_context_finish(context, deadline);
+}
+
+void tw_contexts_finish(void)
+{
+    for (int i = 0; i < context_count; i++)
+        (void)finish_work(&contexts[i], UINT64_MAX);
+}
+
+bool tw_contexts_are_several(void)
+{
+    return active_count > 1;
 }
 
 // What comes before closing. It runs the program's code, which may call us, so it holds no lock.

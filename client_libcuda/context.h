@@ -3,6 +3,7 @@
 #ifndef TW_CLIENT_LIBCUDA_CONTEXT_H
 #define TW_CLIENT_LIBCUDA_CONTEXT_H
 
+#include "client_libcuda/backing.h"
 #include "client_libcuda/callback.h"
 #include "client_libcuda/link.h"
 #include "client_libcuda/memory.h"
@@ -41,6 +42,7 @@ struct CUctx_st {
 
     tw_link link;
     tw_memory memory;
+    tw_visits visits;
     tw_staging staging;
     tw_loans loans;
     tw_backlog backlog;
@@ -48,6 +50,7 @@ struct CUctx_st {
     tw_textures textures;
     tw_handle_list handles;
     LIST_HEAD(, CUmod_st) modules;
+    _Atomic uint64_t unloads; // how many modules have gone
 
     struct CUstream_st legacy_stream;
     struct CUstream_st side_stream; // for our own copies: the worker orders it, the backlog never holds it
@@ -58,6 +61,9 @@ struct CUctx_st {
 
 void tw_contexts_prepare(void);
 void tw_contexts_abandon(void);
+// Waits for the work of all contexts.
+void tw_contexts_finish(void);
+bool tw_contexts_are_several(void);
 
 // Checks a handle. NULL stands for the calling thread's current context.
 CUresult tw_context_resolve(CUcontext *context);

@@ -89,8 +89,16 @@ static const int fixed_attributes[ATTRIBUTE_LIMIT] = {
     [CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_MIPMAPPED_WIDTH] = TW_MAX_SIDE,
 };
 
-static int attribute_of(const Tw__Device *device, CUdevice_attribute attribute)
+tw_bus_id tw_bus_id_of(CUdevice ordinal)
 {
+    const Tw__Device *device = tw_driver.devices[ordinal];
+    bool is_known = device->pci_domain || device->pci_bus || device->pci_device;
+    return (tw_bus_id){device->pci_domain, device->pci_bus, is_known ? device->pci_device : device->id};
+}
+
+static int attribute_of(CUdevice ordinal, CUdevice_attribute attribute)
+{
+    const Tw__Device *device = tw_driver.devices[ordinal];
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
         return device->clock_khz ? (int)device->clock_khz : NOMINAL_CLOCK_KHZ;
@@ -113,7 +121,7 @@ static int attribute_of(const Tw__Device *device, CUdevice_attribute attribute)
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
         return (int)device->pci_bus;
     case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID:
-        return (int)device->pci_device;
+        return (int)tw_bus_id_of(ordinal).slot;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
         return (int)tw_driver.capability / 10;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
@@ -127,7 +135,7 @@ TW_CALL(cuDeviceGetAttribute, int *value, CUdevice_attribute attribute, CUdevice
 {
     TW_TRY(tw_device_ready(device));
     TW_REQUIRE(value && attribute && (unsigned)attribute < ATTRIBUTE_LIMIT);
-    *value = attribute_of(tw_driver.devices[device], attribute);
+    *value = attribute_of(device, attribute);
     return CUDA_SUCCESS;
 }
 
@@ -182,8 +190,8 @@ TW_CALL(cuDeviceGetPCIBusId, char *text, int size, CUdevice device)
 {
     TW_TRY(tw_device_ready(device));
     TW_REQUIRE(text && size > 0);
-    const Tw__Device *info = tw_driver.devices[device];
-    snprintf(text, (size_t)size, "%04X:%02X:%02X.0", info->pci_domain, info->pci_bus, info->pci_device);
+    tw_bus_id id = tw_bus_id_of(device);
+    snprintf(text, (size_t)size, "%04X:%02X:%02X.0", id.domain, id.bus, id.slot);
     return CUDA_SUCCESS;
 }
 
@@ -202,8 +210,8 @@ TW_CALL(cuDeviceGetByPCIBusId, CUdevice *device, const char *text)
         slot = strtoul(end + 1, &end, 16);
     }
     for (int i = 0; i < tw_driver.device_count; i++) {
-        const Tw__Device *info = tw_driver.devices[i];
-        if (info->pci_domain == domain && info->pci_bus == bus && info->pci_device == slot)
+        tw_bus_id id = tw_bus_id_of(i);
+        if (id.domain == domain && id.bus == bus && id.slot == slot)
             return cuDeviceGet(device, i);
     }
     return CUDA_ERROR_INVALID_DEVICE;

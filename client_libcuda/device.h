@@ -16,4 +16,11 @@ enum {
     TW_ALLOCATION_ALIGNMENT = 512,
 };
 
+typedef struct tw_bus_id {
+    uint32_t domain, bus, slot;
+} tw_bus_id;
+
+// Programs tell devices apart by it, so one that is on no bus gets a slot of its own.
+tw_bus_id tw_bus_id_of(int ordinal);
+
 #endif

@@ -12,6 +12,7 @@ struct CUgraphExec_st {
     CUgraph graph;
     tw_plan plan;
     bool is_planned;
+    uint64_t unloads; // of the context, when it was planned
     // Of its last launch.
     tw_ticket end;
     uint64_t stream_serial;
@@ -46,8 +47,12 @@ static CUcontext context_of(CUgraph graph)
 // A change is planned when it is next needed, so that many changes cost one recording.
 static CUresult plan(CUgraphExec executable)
 {
-    if (executable->is_planned)
+    // A recording names kernels by ids, which an unloaded module gives up.
+    uint64_t unloads = executable->context->unloads;
+    if (executable->is_planned && executable->unloads == unloads)
         return CUDA_SUCCESS;
+    executable->is_planned = false;
+    executable->unloads = unloads;
     tw_plan_free(&executable->plan, executable->context);
     TW_TRY(tw_plan_make(&executable->plan, executable->graph, executable->context));
     executable->is_planned = true;

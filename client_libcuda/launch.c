@@ -108,6 +108,36 @@ static CUresult gather(const Tw__Kernel *info, void **parameters, void **extra, 
     return CUDA_SUCCESS;
 }
 
+// Programs give any context's kernels the one pointer that pinned or managed memory has in CUDA.
+static CUresult localize(CUcontext context, uint8_t *bytes)
+{
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    CUcontext owner = tw_context_around(word);
+    if (owner == context)
+        return CUDA_SUCCESS;
+    tw_range range = owner ? tw_locate(word) : tw_locate_kept(word);
+    if (!tw_is_on_host(&range) || range.place == TW_PAGEABLE)
+        return CUDA_SUCCESS;
+    TW_TRY(tw_reach(context, &word));
+    memcpy(bytes, &word, sizeof word);
+    return CUDA_SUCCESS;
+}
+
+static CUresult localize_pointers(CUcontext context, const Tw__Kernel *info, uint8_t *bytes)
+{
+    if (!(tw_contexts_are_several() || tw_any_kept()) ||
+        !tw_driver.devices[context->device]->maps_host_memory)
+        return CUDA_SUCCESS;
+    for (size_t i = 0; i < info->n_offsets; i++) {
+        size_t end = info->offsets[i] + info->sizes[i];
+        for (size_t at = tw_align_up(info->offsets[i], sizeof(uint64_t)); at + sizeof(uint64_t) <= end;
+             at += sizeof(uint64_t))
+            TW_TRY(localize(context, bytes + at));
+    }
+    return CUDA_SUCCESS;
+}
+
 // A launch that asks for more than any before it waits for its translation, so that a failure is that
 // launch's own error and does not spoil the context.
 static CUresult prepare(CUcontext context, CUfunction function, Tw__Launch *launch)
@@ -155,6 +185,7 @@ CUresult tw_launch(const CUlaunchConfig *config, CUstream stream, CUfunction fun
     TW_TRY(tw_function_in(context, &function));
     uint8_t bytes[TW_MAX_PARAMETER_BYTES];
     TW_TRY(tw_launch_gather(config, function, parameters, extra, bytes));
+    TW_TRY(localize_pointers(context, function->info, bytes));
     Tw__Launch launch =
         TW_MESSAGE(launch, function->handle.id, config->gridDimX, config->gridDimY, config->gridDimZ,
                    config->blockDimX, config->blockDimY, config->blockDimZ, config->sharedMemBytes,

@@ -56,22 +56,30 @@ static CUdevice ordinal_of(unsigned place)
 
 typedef void page_visitor(advice *page, void *argument);
 
+static void **notes_of(const tw_range *range)
+{
+    if (!range->context)
+        return tw_kept_notes(range->start);
+    tw_block *block = tw_heap_find(&range->context->memory.supplies[TW_MANAGED].heap, range->start);
+    return block && block->serial == range->serial ? &block->notes : NULL;
+}
+
 static CUresult visit_pages(uint64_t pointer, uint64_t size, page_visitor *visit, void *argument)
 {
     TW_TRY(tw_ready());
     tw_range range = tw_locate(pointer);
     TW_REQUIRE(range.place == TW_MANAGED && size && size <= range.start + range.size - pointer);
-    tw_memory *memory = &range.context->memory;
-    uint64_t first = range.start / PAGE_BYTES;
-    pthread_mutex_lock(&memory->lock);
-    tw_block *block = tw_heap_find(&memory->supplies[TW_MANAGED].heap, pointer);
-    if (block && !block->notes)
-        block->notes = calloc(block->size / PAGE_BYTES + 2, sizeof(advice));
-    advice *pages = block ? block->notes : NULL;
-    for (uint64_t i = pointer / PAGE_BYTES; pages && i <= (pointer + size - 1) / PAGE_BYTES; i++)
-        visit(&pages[i - first], argument);
-    pthread_mutex_unlock(&memory->lock);
-    return pages ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    static pthread_mutex_t kept_lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_t *lock = range.context ? &range.context->memory.lock : &kept_lock;
+    TW_LOCK(lock);
+    void **notes = notes_of(&range);
+    TW_REQUIRE(notes);
+    if (!*notes && !(*notes = calloc(range.size / PAGE_BYTES + 2, sizeof(advice))))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    advice *pages = *notes;
+    for (uint64_t i = pointer / PAGE_BYTES; i <= (pointer + size - 1) / PAGE_BYTES; i++)
+        visit(&pages[i - range.start / PAGE_BYTES], argument);
+    return CUDA_SUCCESS;
 }
 
 typedef struct change {

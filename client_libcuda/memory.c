@@ -1,6 +1,7 @@
 #include "client_libcuda/memory.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -18,6 +19,7 @@ enum {
     LARGEST_SHARED_SEGMENT = 64 << 20,
     // Empty segments are kept up to this, since getting one from a driver takes hundreds of microseconds.
     MAX_IDLE_BYTES = 256 << 20,
+    WHOLE_SEGMENT = 1 << 30, // among a block's flags: it came from tw_share_pages
 };
 
 uint64_t tw_reserve(uint64_t at, uint64_t size)
@@ -30,8 +32,10 @@ uint64_t tw_reserve(uint64_t at, uint64_t size)
 tw_range tw_locate(uint64_t pointer)
 {
     tw_range range = {.place = TW_NOWHERE, .context = tw_context_around(pointer)};
-    if (!range.context)
-        return tw_locate_registered(pointer);
+    if (!range.context) {
+        range = tw_locate_kept(pointer);
+        return range.place == TW_PAGEABLE ? tw_locate_registered(pointer) : range;
+    }
     tw_memory *memory = &range.context->memory;
     pthread_mutex_lock(&memory->lock);
     for (tw_place place = 0; place < TW_REGISTERED && range.place == TW_NOWHERE; place++) {
@@ -57,8 +61,10 @@ static void release_range(CUcontext context, tw_place place, tw_block *range)
     tw_supply *supply = &context->memory.supplies[place];
     supply->reserved -= range->size;
     supply->idle -= range->size;
-    if (place >= TW_PINNED)
+    if (place >= TW_PINNED) {
+        tw_backing_remove(range->start);
         tw_reserve(range->start, range->size);
+    }
     release_segment(context, range->segment);
     tw_heap_remove(range);
 }
@@ -107,6 +113,8 @@ static tw_block *add_segment(CUcontext context, tw_place place, uint64_t size, t
         return NULL;
     }
     tw_block *range = ask_for_segment(context, supply, size, &pages, error);
+    if (range)
+        tw_backing_add(range->start, size, pages, false);
     close(pages);
     return range;
 }
@@ -131,13 +139,27 @@ static void label(tw_block *block, uint64_t requested, unsigned flags, tw_loan *
     block->serial = tw_unique_number();
     block->flags = flags;
     block->loan = loan;
+    free(block->notes);
+    block->notes = NULL;
 }
 
-void tw_label(CUcontext context, uint64_t pointer, uint64_t size, tw_loan *loan)
+void tw_label(CUcontext context, tw_place place, uint64_t pointer, uint64_t size, tw_loan *loan)
 {
     pthread_mutex_lock(&context->memory.lock);
-    label(tw_heap_find(&context->memory.supplies[TW_ON_DEVICE].heap, pointer), size, 0, loan);
+    label(tw_heap_find(&context->memory.supplies[place].heap, pointer), size, 0, loan);
     pthread_mutex_unlock(&context->memory.lock);
+}
+
+static bool take_block(tw_supply *supply, tw_block *block, uint64_t requested, unsigned flags)
+{
+    uint64_t size = tw_align_up(requested, TW_ALLOCATION_ALIGNMENT);
+    uint64_t was_idle = tw_block_is_idle_range(block) ? block->size : 0;
+    if (!tw_heap_take(&supply->heap, block, size))
+        return false;
+    supply->idle -= was_idle;
+    supply->used += size;
+    label(block, requested, flags, NULL);
+    return true;
 }
 
 static CUresult take(CUcontext context, tw_place place, uint64_t requested, unsigned flags, uint64_t *pointer)
@@ -148,12 +170,8 @@ static CUresult take(CUcontext context, tw_place place, uint64_t requested, unsi
     tw_block *block = tw_heap_fit(&supply->heap, size);
     if (!block && !(block = grow(context, place, size, &error)))
         return error.status == TW_OUT_OF_MEMORY ? CUDA_ERROR_OUT_OF_MEMORY : tw_report(&error);
-    uint64_t was_idle = tw_block_is_idle_range(block) ? block->size : 0;
-    if (!tw_heap_take(&supply->heap, block, size))
+    if (!take_block(supply, block, requested, flags))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    supply->idle -= was_idle;
-    supply->used += size;
-    label(block, requested, flags, NULL);
     *pointer = block->start;
     return CUDA_SUCCESS;
 }
@@ -184,18 +202,20 @@ CUresult tw_allocate(tw_place place, uint64_t size, unsigned flags, CUdeviceptr 
     return result;
 }
 
-uint64_t tw_share_pages(CUcontext context, int pages, uint64_t size)
+uint64_t tw_share_pages(CUcontext context, tw_place place, int pages, uint64_t size)
 {
     tw_error error;
-    uint64_t pointer = 0;
-    pthread_mutex_lock(&context->memory.lock);
-    tw_block *range =
-        ask_for_segment(context, &context->memory.supplies[TW_ALIAS_PAGES], size, &pages, &error);
-    // It is the only free block of its supply, so this takes all of it.
-    if (range && take(context, TW_ALIAS_PAGES, size, 0, &pointer))
-        release_range(context, TW_ALIAS_PAGES, range);
-    pthread_mutex_unlock(&context->memory.lock);
-    return pointer;
+    tw_supply *supply = &context->memory.supplies[place];
+    TW_LOCK(&context->memory.lock);
+    tw_block *range = ask_for_segment(context, supply, size, &pages, &error);
+    if (!range)
+        return 0;
+    if (!take_block(supply, range, size, WHOLE_SEGMENT)) {
+        release_range(context, place, range);
+        return 0;
+    }
+    tw_backing_add(range->start, size, pages, place == TW_MANAGED);
+    return range->start;
 }
 
 static bool give(CUcontext context, tw_place place, uint64_t pointer)
@@ -205,10 +225,11 @@ static bool give(CUcontext context, tw_place place, uint64_t pointer)
     if (!block || block->start != pointer)
         return false;
     supply->used -= block->size;
+    bool is_whole = block->flags & WHOLE_SEGMENT;
     block = tw_heap_give(&supply->heap, block);
     if (tw_block_is_idle_range(block)) {
         supply->idle += block->size;
-        if (supply->idle > MAX_IDLE_BYTES || place == TW_ALIAS_PAGES)
+        if (supply->idle > MAX_IDLE_BYTES || is_whole)
             release_range(context, place, block);
     }
     return true;
@@ -222,6 +243,13 @@ bool tw_give(CUcontext context, tw_place place, uint64_t pointer)
     return given;
 }
 
+CUresult tw_finish_users(CUcontext context, uint64_t pointer)
+{
+    if (tw_backing_was_visited(pointer))
+        tw_contexts_finish();
+    return tw_context_finish(context, UINT64_MAX);
+}
+
 static CUresult release(uint64_t pointer, bool is_pinned)
 {
     TW_ENTER(context, tw_context_around(pointer));
@@ -229,11 +257,13 @@ static CUresult release(uint64_t pointer, bool is_pinned)
         return CUDA_SUCCESS;
     TW_TRY(tw_capture_refuse_unsafe());
     // As in CUDA, freeing waits for the device, so no stream can still be using the memory.
-    TW_TRY(tw_context_finish(context, UINT64_MAX));
+    TW_TRY(tw_finish_users(context, pointer));
     tw_range range = tw_locate(pointer);
-    TW_REQUIRE(
-        range.start == pointer &&
-        (is_pinned ? range.place == TW_PINNED : range.place == TW_ON_DEVICE || range.place == TW_MANAGED));
+    // A pool's memory can be freed by either call.
+    TW_REQUIRE(range.start == pointer && range.context && !(range.flags & WHOLE_SEGMENT) &&
+               (range.place == TW_PINNED
+                    ? is_pinned || range.loan
+                    : !is_pinned && (range.place == TW_ON_DEVICE || range.place == TW_MANAGED)));
     if (range.loan)
         return tw_loan_end(range.loan);
     return tw_give(context, range.place, pointer) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;

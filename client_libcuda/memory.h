@@ -12,7 +12,7 @@ typedef enum tw_place {
     // From here on, the host can use the pointer.
     TW_PINNED,
     TW_MANAGED,
-    TW_ALIAS_PAGES, // registered pages, at the address that the worker has for them
+    TW_ALIAS_PAGES, // registered pages or another context's, at the address that the worker has for them
     // The next two are outside all contexts' windows.
     TW_REGISTERED,
     TW_PAGEABLE,
@@ -34,7 +34,7 @@ typedef struct tw_memory {
 // The allocation around a pointer.
 typedef struct tw_range {
     tw_place place;
-    CUcontext context;
+    CUcontext context; // NULL for managed variables that have outlived theirs
     uint64_t start, size;
     uint64_t serial;
     unsigned flags;
@@ -60,10 +60,12 @@ CUresult tw_allocate(tw_place place, uint64_t size, unsigned flags, CUdeviceptr 
 CUresult tw_take(CUcontext context, tw_place place, uint64_t size, unsigned flags, uint64_t *pointer);
 // False unless an allocation starts there.
 bool tw_give(CUcontext context, tw_place place, uint64_t pointer);
-// Makes a block of device memory a new allocation of `size` bytes. With 0, it stays taken but is not found.
-void tw_label(CUcontext context, uint64_t pointer, uint64_t size, struct tw_loan *loan);
-// Takes a whole memfd as TW_ALIAS_PAGES. Gives 0 on failure.
-uint64_t tw_share_pages(CUcontext context, int pages, uint64_t size);
+// Makes a block a new allocation of `size` bytes. With 0, it stays taken but is not found.
+void tw_label(CUcontext context, tw_place place, uint64_t pointer, uint64_t size, struct tw_loan *loan);
+// Takes a whole memfd as one allocation, which the program cannot free. Gives 0 on failure.
+uint64_t tw_share_pages(CUcontext context, tw_place place, int pages, uint64_t size);
+// Waits for the work that may use the context's memory at `pointer`, which may be other contexts' too.
+CUresult tw_finish_users(CUcontext context, uint64_t pointer);
 
 // Makes addresses inaccessible and keeps them from other use. `at` may be 0. Gives 0 on failure.
 uint64_t tw_reserve(uint64_t at, uint64_t size);

@@ -3,9 +3,11 @@
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "client_libcuda/context.h"
 #include "client_libcuda/managed.h"
+#include "client_libcuda/transfer.h"
 #include "proto/socket.h"
 #include "translate/abi.h"
 
@@ -142,13 +144,17 @@ static void free_module(CUmodule module)
     LIST_REMOVE(module, in_library);
     LIST_REMOVE(module, in_context);
     tw_handle_hide(module);
+    module->handle.context->unloads++;
     unload_in_turn(module);
 }
 
 void tw_library_free(CUlibrary library)
 {
-    while (!LIST_EMPTY(&library->modules))
-        free_module(LIST_FIRST(&library->modules));
+    CUcontext home = tw_context_around(library->managed);
+    for (CUmodule module; (module = LIST_FIRST(&library->modules)); free_module(module))
+        module->managed = module->handle.context == home ? library->managed : 0;
+    if (tw_locate_kept(library->managed).place == TW_MANAGED)
+        tw_backing_remove(library->managed);
     tdestroy(library->kernels, free_kernel);
     tw_image_free(&library->image);
     tw_handle_free(library);
@@ -158,44 +164,78 @@ void tw_modules_drop(CUcontext context)
 {
     pthread_mutex_lock(&tw_code_lock);
     for (CUmodule module; (module = LIST_FIRST(&context->modules));) {
-        if (module->library->is_hidden)
-            tw_library_free(module->library);
-        else
-            free_module(module);
+        CUlibrary library = module->library;
+        if (library->is_hidden) {
+            tw_library_free(library);
+            continue;
+        }
+        // The program has their addresses for good.
+        if (tw_context_around(library->managed) == context)
+            tw_backing_keep(library->managed);
+        free_module(module);
     }
     pthread_mutex_unlock(&tw_code_lock);
 }
 
-// A module's variables stand together, so with one managed variable all of them are.
-static bool manage_variables(CUmodule module, uint64_t size, tw_error *error)
+static bool ask_for_variable(CUmodule module, const char *name, variable *found, tw_error *error)
 {
-    CUcontext context = module->handle.context;
-    if (!tw_can_manage(context, error))
-        return false;
-    // The program has their addresses, which lie in that context's window.
-    if (module->library->home)
-        return tw_fail(error, TW_NOT_SUPPORTED,
-                       "code with managed variables runs only in its first context, and not after a reset");
-    if (tw_take(context, TW_MANAGED, size + VARIABLES_ALIGNMENT, 0, &module->managed))
-        return out_of_memory(error);
-    module->library->home = context;
-    Tw__Move move = TW_MESSAGE(move, module->handle.id, tw_align_up(module->managed, VARIABLES_ALIGNMENT));
-    Tw__Reply *reply = tw_link_call(
-        &context->link, (tw_request){.command = TW_COMMAND(MOVE_VARIABLES, .move_variables = &move)}, error);
-    if (!reply)
-        return false;
+    Tw__Find find = TW_MESSAGE(find, .program = module->handle.id);
+    Tw__Reply *reply =
+        tw_link_call(&module->handle.context->link,
+                     (tw_request){TW_COMMAND(FIND_VARIABLE, .find_variable = &find), .name = name}, error);
+    if (reply)
+        *found = (variable){.pointer = reply->pointer, .size = reply->size};
     tw_reply_free(reply);
-    // The host may read the initial values at once. A fault shows at the next call.
-    (void)tw_link_wait(&context->link, context->link.sent);
-    return true;
+    return reply;
+}
+
+// The address among a module's variables that the start of the library's pages stands for.
+static uint64_t replaced_by_pages(CUmodule module)
+{
+    return module->section - module->section % VARIABLES_ALIGNMENT;
+}
+
+// The library's first module gives the managed variables their pages and their initial values.
+static CUresult make_managed_pages(CUmodule module, const variable *section)
+{
+    uint64_t skipped = section->pointer - replaced_by_pages(module);
+    uint64_t size = tw_align_up(skipped + section->size, (uint64_t)getpagesize());
+    int pages = tw_memory_create("telewarp-managed", size);
+    module->managed = pages >= 0 ? tw_share_pages(module->handle.context, TW_MANAGED, pages, size) : 0;
+    tw_close_all(&pages, 1);
+    if (!module->managed)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    return tw_read_now((void *)(module->managed + skipped), section->pointer, section->size);
+}
+
+static CUresult displace(CUmodule module, const variable *section)
+{
+    CUlibrary library = module->library;
+    module->section = section->pointer;
+    if (!library->managed)
+        TW_TRY(make_managed_pages(module, section));
+    uint64_t host = library->managed ? library->managed : module->managed, displacement = host;
+    TW_TRY(tw_reach(module->handle.context, &displacement));
+    displacement -= replaced_by_pages(module);
+    TW_TRY(tw_write_now(section->pointer, &displacement, sizeof displacement));
+    library->managed = host;
+    module->managed = 0;
+    return CUDA_SUCCESS;
 }
 
 static bool place_variables(CUmodule module, const Tw__Reply *loaded, tw_error *error)
 {
-    if (loaded->has_managed)
-        return manage_variables(module, loaded->size, error);
     module->variables = loaded->pointer;
-    return tw_variables_add(module->handle.context, loaded->pointer, loaded->size) || out_of_memory(error);
+    if (!tw_variables_add(module->handle.context, loaded->pointer, loaded->size))
+        return out_of_memory(error);
+    if (!loaded->has_managed)
+        return true;
+    variable section;
+    if (!tw_can_manage(module->handle.context, error) ||
+        !ask_for_variable(module, TW_MANAGED_SECTION, &section, error))
+        return false;
+    CUresult result = displace(module, &section);
+    return !result || tw_fail(error, (tw_status)result, "cannot give the managed variables their memory");
 }
 
 CUmodule tw_library_module(CUlibrary library, CUcontext context, tw_error *error)
@@ -284,16 +324,14 @@ CUfunction tw_module_function(CUmodule module, const char *name, tw_error *error
 
 static variable *add_variable(CUmodule module, const char *name, tw_error *error)
 {
-    Tw__Find find = TW_MESSAGE(find, .program = module->handle.id);
-    Tw__Reply *reply =
-        tw_link_call(&module->handle.context->link,
-                     (tw_request){TW_COMMAND(FIND_VARIABLE, .find_variable = &find), .name = name}, error);
-    if (!reply)
+    variable found;
+    if (!ask_for_variable(module, name, &found, error))
         return NULL;
+    if (module->section && found.pointer > module->section)
+        found.pointer += module->library->managed - replaced_by_pages(module);
     variable *added = malloc(sizeof *added);
     if (added)
-        *added = (variable){.pointer = reply->pointer, .size = reply->size};
-    tw_reply_free(reply);
+        *added = found;
     if (added && add_name(&module->known_variables, &added->name, name))
         return added;
     if (added)

@@ -10,9 +10,9 @@
 struct CUlib_st {
     tw_handle handle;
     tw_image image;
-    bool is_hidden; // it ends with its one module
-    CUcontext home; // the one that got its managed variables, or NULL
-    void *kernels;  // a search tree, by name
+    bool is_hidden;   // it ends with its one module
+    uint64_t managed; // the pages of its managed variables, which all its modules share, or 0
+    void *kernels;    // a search tree, by name
     LIST_HEAD(, CUmod_st) modules;
 };
 
@@ -21,7 +21,8 @@ struct CUmod_st {
     CUlibrary library;
     uint32_t target;
     uint64_t variables;    // pointer, or 0
-    uint64_t managed;      // the managed memory that holds them instead, or 0
+    uint64_t section;      // pointer to TW_MANAGED_SECTION, or 0
+    uint64_t managed;      // the library's pages, if they end with this module
     void *known_variables; // a search tree, by name
     LIST_HEAD(, CUfunc_st) functions;
     LIST_ENTRY(CUmod_st) in_library, in_context;

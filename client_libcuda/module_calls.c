@@ -181,18 +181,21 @@ TW_CALL(cuLibraryGetManaged, CUdeviceptr *pointer, size_t *size, CUlibrary libra
 {
     TW_TRY(tw_handle_check(library, TW_LIBRARY));
     TW_REQUIRE(name && (pointer || size));
-    CUcontext home = library->home;
+    CUcontext home = tw_context_around(library->managed);
     if (!home && (tw_context_resolve(&home) || !home->active))
         TW_TRY(tw_context_on(home ? home->device : 0, &home));
     TW_ENTER(context, home);
     tw_error error;
-    pthread_mutex_lock(&tw_code_lock);
+    CUdeviceptr found;
+    TW_LOCK(&tw_code_lock);
     CUmodule module = tw_library_module(library, context, &error);
-    if (module && !module->managed)
-        tw_error_set(&error, TW_NOT_FOUND, "the library has no managed variables");
-    bool found = module && module->managed && tw_module_variable(module, name, pointer, size, &error);
-    pthread_mutex_unlock(&tw_code_lock);
-    return found ? CUDA_SUCCESS : tw_code_failure(&error);
+    if (!module || !tw_module_variable(module, name, &found, size, &error))
+        return tw_code_failure(&error);
+    if (tw_locate(found).place != TW_MANAGED)
+        return CUDA_ERROR_NOT_FOUND;
+    if (pointer)
+        *pointer = found;
+    return CUDA_SUCCESS;
 }
 
 TW_CALL(cuLibraryGetKernel, CUkernel *kernel, CUlibrary library, const char *name)

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "client_libcuda/context.h"
+#include "client_libcuda/registration.h"
 #include "common/log.h"
 
 static bool is_allocated(const tw_range *range)
@@ -9,15 +10,23 @@ static bool is_allocated(const tw_range *range)
     return range->place < TW_PAGEABLE;
 }
 
+static CUdevice device_of(const tw_range *range)
+{
+    return range->context ? range->context->device : 0;
+}
+
+static bool may_be_reached(const tw_range *range)
+{
+    return is_allocated(range) &&
+           (!tw_is_on_host(range) || tw_driver.devices[device_of(range)]->maps_host_memory);
+}
+
 // What kernels must use for the pointer, or 0 when they cannot reach it.
 static uint64_t device_pointer(const tw_range *range, uint64_t pointer)
 {
-    if (!is_allocated(range) ||
-        (tw_is_on_host(range) && !tw_driver.devices[range->context->device]->maps_host_memory))
-        return 0;
-    if (range->place != TW_REGISTERED)
-        return pointer;
-    return range->alias ? range->alias + (pointer - range->start) : 0;
+    return may_be_reached(range) && (range->place != TW_REGISTERED || !tw_registered_alias(&pointer))
+               ? pointer
+               : 0;
 }
 
 static bool is_pinned(const tw_range *range)
@@ -30,6 +39,11 @@ static size_t attribute_of(const tw_range *range, uint64_t pointer, CUpointer_at
                            uint64_t *value)
 {
     bool known = is_allocated(range), pinned = is_pinned(range);
+    // Asking has a cost for registered memory.
+    uint64_t reached =
+        attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER || attribute == CU_POINTER_ATTRIBUTE_ACCESS_FLAGS
+            ? device_pointer(range, pointer)
+            : 0;
     const struct {
         size_t size;
         uint64_t value;
@@ -38,22 +52,19 @@ static size_t attribute_of(const tw_range *range, uint64_t pointer, CUpointer_at
         [CU_POINTER_ATTRIBUTE_MEMORY_TYPE] = {4, pinned  ? CU_MEMORYTYPE_HOST
                                                  : known ? CU_MEMORYTYPE_DEVICE
                                                          : 0},
-        [CU_POINTER_ATTRIBUTE_DEVICE_POINTER] = {8, device_pointer(range, pointer)},
+        [CU_POINTER_ATTRIBUTE_DEVICE_POINTER] = {8, reached},
         [CU_POINTER_ATTRIBUTE_HOST_POINTER] = {8, tw_is_on_host(range) || !known ? pointer : 0},
         [CU_POINTER_ATTRIBUTE_SYNC_MEMOPS] = {4, 0},
         [CU_POINTER_ATTRIBUTE_BUFFER_ID] = {8, range->serial},
         [CU_POINTER_ATTRIBUTE_IS_MANAGED] = {4, range->place == TW_MANAGED},
-        [CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL] = {4, (uint64_t)(known ? range->context->device
-                                                                     : CU_DEVICE_INVALID)},
+        [CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL] = {4, (uint64_t)(known ? device_of(range) : CU_DEVICE_INVALID)},
         [CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE] = {4, 0},
         [CU_POINTER_ATTRIBUTE_RANGE_START_ADDR] = {8, range->start},
         [CU_POINTER_ATTRIBUTE_RANGE_SIZE] = {8, range->size},
         [CU_POINTER_ATTRIBUTE_MAPPED] = {4, known},
         [CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES] = {8, 0},
         [CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE] = {4, 0},
-        [CU_POINTER_ATTRIBUTE_ACCESS_FLAGS] = {4, device_pointer(range, pointer)
-                                                      ? CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE
-                                                      : 0},
+        [CU_POINTER_ATTRIBUTE_ACCESS_FLAGS] = {4, reached ? CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE : 0},
         [CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE] = {8, range->loan && tw_handle_is(range->loan->pool, TW_POOL)
                                                         ? (uint64_t)range->loan->pool
                                                         : 0},
@@ -108,13 +119,14 @@ TW_CALL(cuMemHostGetDevicePointer_v2, CUdeviceptr *pointer, void *host, unsigned
     TW_ENTER(context, NULL);
     tw_range range = tw_locate((uint64_t)host);
     TW_REQUIRE(pointer && !flags && is_allocated(&range) && tw_is_on_host(&range));
-    if (range.place == TW_REGISTERED && !range.alias) {
-        tw_log("kernels cannot reach this registered memory: it must be whole pages of private memory");
-        return CUDA_ERROR_NOT_SUPPORTED;
-    }
-    if (range.context != context || !(*pointer = device_pointer(&range, (uint64_t)host)))
-        return tw_unsupported("mapping this pinned memory into this context");
-    return CUDA_SUCCESS;
+    if (!tw_driver.devices[context->device]->maps_host_memory)
+        return tw_unsupported("mapping host memory into this device");
+    uint64_t reached = (uint64_t)host;
+    CUresult result = tw_reach(context, &reached);
+    if (result == CUDA_ERROR_NOT_SUPPORTED && range.place == TW_REGISTERED && !range.alias)
+        tw_log("kernels cannot reach registered memory that is a shared mapping");
+    *pointer = result ? 0 : reached;
+    return result;
 }
 
 TW_CALL(cuMemHostGetFlags, unsigned *flags, void *host)
@@ -122,6 +134,7 @@ TW_CALL(cuMemHostGetFlags, unsigned *flags, void *host)
     TW_ENTER(context, NULL);
     tw_range range = tw_locate((uint64_t)host);
     TW_REQUIRE(flags && is_pinned(&range));
-    *flags = range.flags | (device_pointer(&range, range.start) ? CU_MEMHOSTALLOC_DEVICEMAP : 0);
+    *flags = (range.place == TW_ALIAS_PAGES ? 0 : range.flags) |
+             (may_be_reached(&range) ? CU_MEMHOSTALLOC_DEVICEMAP : 0);
     return CUDA_SUCCESS;
 }

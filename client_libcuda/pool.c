@@ -179,7 +179,7 @@ static CUresult try_lending(CUcontext context, CUmemoryPool pool, CUstream strea
         set_in_use(loan, stream);
         loan->graphs = !stream;
         TAILQ_INSERT_TAIL(&context->loans.lent, loan, link);
-        tw_label(context, loan->pointer, size, loan);
+        tw_label(context, TW_ON_DEVICE, loan->pointer, size, loan);
         *lent = loan;
     }
     pthread_mutex_unlock(&lock);
@@ -233,7 +233,7 @@ static void return_if_unwanted(tw_loan *loan, tw_ticket ticket, uint64_t stream_
     CUcontext context = loan->context;
     if (loan->in_use || loan->graphs)
         return;
-    tw_label(context, loan->pointer, 0, NULL);
+    tw_label(context, TW_ON_DEVICE, loan->pointer, 0, NULL);
     loan->ticket = ticket;
     loan->stream_serial = stream_serial;
     TAILQ_REMOVE(&context->loans.lent, loan, link);

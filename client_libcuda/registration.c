@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "client_libcuda/context.h"
+#include "client_libcuda/edge.h"
 #include "proto/socket.h"
 
 enum {
@@ -19,6 +20,8 @@ enum {
 typedef struct registration {
     tw_range range;
     int pages; // the memfd of a large range that is shared, or -1
+    bool is_private;
+    tw_edge *edges[2]; // once a kernel may use them
     LIST_ENTRY(registration) link;
 } registration;
 
@@ -75,53 +78,117 @@ static bool inspect(uint64_t start, uint64_t end, bool *is_private)
     return start >= end;
 }
 
+tw_interior tw_interior_of(const tw_range *range)
+{
+    uint64_t page = (uint64_t)getpagesize(), end = range->start + range->size;
+    uint64_t start = TW_MIN(tw_align_up(range->start, page), end);
+    return (tw_interior){start, TW_MAX(end - end % page, start)};
+}
+
+// The memfd holds every page that the range touches.
+static uint64_t offset_in_pages(const tw_range *range, uint64_t pointer)
+{
+    return pointer - range->start + range->start % (uint64_t)getpagesize();
+}
+
+static uint64_t alias_of(const tw_range *range, uint64_t pointer)
+{
+    return range->alias + (pointer - range->start);
+}
+
 static void unshare_pages(registration *entry)
 {
-    void *host = (void *)entry->range.start;
-    size_t size = entry->range.size;
-    if (!entry->range.alias)
+    tw_interior inner = tw_interior_of(&entry->range);
+    size_t size = inner.end - inner.start;
+    if (!entry->range.alias || !size)
         return;
     // If this fails the program keeps the shared pages, which hold the same.
     void *own = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     bool is_private;
     if (own != MAP_FAILED) {
         // A program that has unmapped them may have something else there by now.
-        bool is_ours = inspect(entry->range.start, entry->range.start + size, &is_private) && !is_private;
-        if (!is_ours || mremap(memcpy(own, (void *)entry->range.alias, size), size, size,
-                               MREMAP_MAYMOVE | MREMAP_FIXED, host) == MAP_FAILED)
+        bool is_ours = inspect(inner.start, inner.end, &is_private) && !is_private;
+        if (!is_ours || mremap(memcpy(own, (void *)alias_of(&entry->range, inner.start), size), size, size,
+                               MREMAP_MAYMOVE | MREMAP_FIXED, (void *)inner.start) == MAP_FAILED)
             munmap(own, size);
     }
     tw_close_all(&entry->pages, 1);
 }
 
+static void give_alias(tw_range *range)
+{
+    if (range->alias)
+        tw_give(range->context, TW_ALIAS_PAGES, range->alias - offset_in_pages(range, range->start));
+    range->alias = 0;
+}
+
 static void forget(registration *entry)
 {
+    for (size_t i = 0; i < TW_COUNT(entry->edges); i++)
+        tw_edge_free(entry->edges[i]);
     unshare_pages(entry);
-    if (entry->range.alias)
-        tw_give(entry->range.context, TW_ALIAS_PAGES, entry->range.alias);
+    give_alias(&entry->range);
     tdelete(entry, &tree, compare);
     LIST_REMOVE(entry, link);
     count--;
     free(entry);
 }
 
+static bool map_interior(const tw_range *range, int pages, int flags)
+{
+    tw_interior inner = tw_interior_of(range);
+    return inner.start == inner.end ||
+           mmap((void *)inner.start, inner.end - inner.start, PROT_READ | PROT_WRITE, flags | MAP_FIXED,
+                pages, (off_t)offset_in_pages(range, inner.start)) != MAP_FAILED;
+}
+
 // Memory that cannot be shared is still registered.
 static void share_pages(registration *entry)
 {
     tw_range *range = &entry->range;
-    int pages = tw_memory_create("telewarp-registered", range->size);
-    tw_error error;
-    if (pages >= 0 && (range->alias = tw_share_pages(range->context, pages, range->size))) {
-        memcpy((void *)range->alias, (void *)range->start, range->size);
-        if (!tw_memory_map(pages, range->size, (void *)range->start, &error)) {
-            tw_give(range->context, TW_ALIAS_PAGES, range->alias);
-            range->alias = 0;
+    tw_interior inner = tw_interior_of(range);
+    uint64_t size = tw_align_up(offset_in_pages(range, range->start + range->size), (uint64_t)getpagesize());
+    int pages = tw_memory_create("telewarp-registered", size);
+    uint64_t first = pages >= 0 ? tw_share_pages(range->context, TW_ALIAS_PAGES, pages, size) : 0;
+    if (first) {
+        range->alias = first + offset_in_pages(range, range->start);
+        memcpy((void *)alias_of(range, inner.start), (void *)inner.start, inner.end - inner.start);
+        if (!map_interior(range, pages, MAP_SHARED)) {
+            give_alias(range);
         } else if (range->size >= LARGE_BYTES) {
             entry->pages = pages;
             return;
         }
     }
     tw_close_all(&pages, 1);
+}
+
+static CUresult watch_edge(registration *entry, size_t side, uint64_t start, uint64_t end)
+{
+    if (start < end && !entry->edges[side] &&
+        !(entry->edges[side] = tw_edge_new(start, alias_of(&entry->range, start), end - start)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    return CUDA_SUCCESS;
+}
+
+CUresult tw_registered_alias(uint64_t *pointer)
+{
+    tw_range range = tw_locate_registered(*pointer);
+    TW_ENTER(context, range.context);
+    TW_LOCK(&lock);
+    registration *entry = find(*pointer, 1);
+    TW_REQUIRE(entry && entry->range.serial == range.serial);
+    if (!entry->is_private)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    tw_interior inner = tw_interior_of(&range);
+    if (!entry->range.alias && inner.start == inner.end)
+        share_pages(entry);
+    if (!entry->range.alias)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    TW_TRY(watch_edge(entry, 0, range.start, inner.start));
+    TW_TRY(watch_edge(entry, 1, inner.end, range.start + range.size));
+    *pointer = alias_of(&entry->range, *pointer);
+    return CUDA_SUCCESS;
 }
 
 static CUresult add(tw_range range)
@@ -132,14 +199,16 @@ static CUresult add(tw_range range)
     TW_REQUIRE(inspect(range.start, range.start + range.size, &is_private));
     registration *entry = malloc(sizeof *entry);
     if (entry)
-        *entry = (registration){.range = range, .pages = -1};
+        *entry = (registration){.range = range, .pages = -1, .is_private = is_private};
     if (!entry || !tsearch(entry, &tree, compare)) {
         free(entry);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     LIST_INSERT_HEAD(&all, entry, link);
     count++;
-    if (is_private && (range.start | range.size) % (uint64_t)getpagesize() == 0)
+    // Only now can the program be expected to leave the pages alone. Edges can wait until they are wanted.
+    tw_interior inner = tw_interior_of(&range);
+    if (is_private && inner.start < inner.end)
         share_pages(entry);
     return CUDA_SUCCESS;
 }
@@ -173,7 +242,7 @@ TW_CALL(cuMemHostUnregister, void *host)
         return CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
     TW_REQUIRE(range.start == (uint64_t)host);
     TW_ENTER(context, range.context);
-    TW_TRY(tw_context_finish(context, UINT64_MAX));
+    TW_TRY(tw_finish_users(context, range.alias));
     pthread_mutex_lock(&lock);
     registration *entry = find(range.start, 1);
     if (entry)
@@ -199,8 +268,7 @@ void tw_registrations_abandon(void)
         if (entry->pages < 0)
             unshare_pages(entry);
         else
-            (void)mmap((void *)entry->range.start, entry->range.size, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_FIXED, entry->pages, 0);
+            (void)map_interior(&entry->range, entry->pages, MAP_PRIVATE);
         tw_close_all(&entry->pages, 1);
         entry->range.alias = 0;
     }

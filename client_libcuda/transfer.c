@@ -4,9 +4,13 @@
 #include <string.h>
 
 #include "client_libcuda/context.h"
+#include "client_libcuda/edge.h"
+#include "client_libcuda/registration.h"
 
 enum {
-    BOUNCE_BYTES = 16 << 20
+    BOUNCE_BYTES = 16 << 20,
+    // From this size on, copying the whole pages of registered memory apart from its edges is faster.
+    SPLIT_BYTES = 1 << 20,
 };
 
 // Checks that the rows lie within one allocation, where we know of one. Registered pages that the worker has
@@ -21,9 +25,12 @@ static CUresult locate_rows(uint64_t *pointer, uint64_t pitch, uint64_t width, u
     *range = tw_locate(*pointer);
     TW_REQUIRE(range->place == TW_PAGEABLE ? !on_device
                                            : range->place != TW_NOWHERE && end - range->start <= range->size);
-    if (range->alias)
+    if (range->place != TW_REGISTERED)
+        return CUDA_SUCCESS;
+    tw_interior inner = tw_interior_of(range);
+    if (range->alias && *pointer >= inner.start && end <= inner.end)
         *pointer += range->alias - range->start;
-    else if (range->place == TW_REGISTERED)
+    else
         range->context = NULL;
     return CUDA_SUCCESS;
 }
@@ -33,6 +40,7 @@ static CUresult move_with_owner(const tw_range *range, const Tw__Copy *copy, boo
 {
     if (tw_is_on_host(range)) {
         tw_copy_on_host(copy);
+        tw_edges_merge();
         return CUDA_SUCCESS;
     }
     TW_ENTER(owner, range->context);
@@ -107,16 +115,36 @@ static CUresult check_copy(checked *job, unsigned how)
     return CUDA_SUCCESS;
 }
 
+// How much of a long row comes before, or else lies in, the whole pages of registered memory. 0 if it is of
+// no use.
+static uint64_t first_part(const tw_range *range, uint64_t pointer, uint64_t width)
+{
+    if (!range->alias || range->context || width < SPLIT_BYTES)
+        return 0;
+    tw_interior inner = tw_interior_of(range);
+    return (pointer < inner.start ? inner.start : inner.end) - pointer;
+}
+
 static CUresult copy_rows(Tw__Copy copy, CUstream stream, unsigned how)
 {
     checked job = {.copy = copy};
     if (how & TW_CHECK_ONLY)
         return check_copy(&job, how);
+    CUstream given = stream;
     TW_ENTER_STREAM(context, stream);
     if (!copy.width || !copy.height)
         return CUDA_SUCCESS;
     TW_TRY(check_copy(&job, how));
-    return route(&job, stream, how);
+    uint64_t part = first_part(&job.to, copy.to, job.copy.width);
+    part = part ? part : first_part(&job.from, copy.from, job.copy.width);
+    if (!part || job.copy.height > 1 || how & TW_IN_ORDER)
+        return route(&job, stream, how);
+    Tw__Copy piece = TW_MESSAGE(copy, .to = copy.to, .from = copy.from, .width = part, .height = 1);
+    TW_TRY(copy_rows(piece, given, how));
+    piece.to += part;
+    piece.from += part;
+    piece.width = job.copy.width - part;
+    return copy_rows(piece, given, how);
 }
 
 static CUresult copy_now(uint64_t to, uint64_t from, size_t size)
@@ -224,8 +252,8 @@ static CUresult check_fill(Tw__Fill *fill, tw_range *range)
     if (fill->height == 1)
         fill->pitch = row_bytes;
     TW_REQUIRE((fill->to | fill->pitch) % fill->element_bytes == 0);
-    TW_TRY(locate_rows(&fill->to, fill->pitch, row_bytes, fill->height, true, range));
-    return range->context ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    uint64_t pointer = fill->to;
+    return locate_rows(&pointer, fill->pitch, row_bytes, fill->height, true, range);
 }
 
 CUresult tw_fill(Tw__Fill fill, CUstream stream, unsigned how)
@@ -242,6 +270,10 @@ CUresult tw_fill(Tw__Fill fill, CUstream stream, unsigned how)
     if (is_empty)
         return CUDA_SUCCESS;
     TW_TRY(check_fill(&fill, &range));
+    if (tw_is_on_host(&range)) {
+        TW_TRY(tw_reach(context, &fill.to));
+        range.context = context;
+    }
     TW_ENTER(owner, range.context);
     if (owner != context) {
         TW_TRY(tw_stream_finish(stream));

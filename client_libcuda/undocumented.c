@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "client_libcuda/context.h"
+#include "client_libcuda/device.h"
 #include "client_libcuda/extras.h"
 #include "client_libcuda/module.h"
 
@@ -176,9 +177,9 @@ static CUresult shake_hands(uint32_t version, uint64_t seconds, uint8_t answer[M
     md2_update(&hmac.state, sizeof addresses, (const uint8_t *)addresses);
     for (int i = 0; i < tw_driver.device_count; i++) {
         const Tw__Device *device = tw_driver.devices[i];
-        const uint32_t place[] = {device->pci_domain, device->pci_bus, device->pci_device};
+        const tw_bus_id place = tw_bus_id_of(i);
         md2_update(&hmac.state, device->uuid.len, device->uuid.data);
-        md2_update(&hmac.state, sizeof place, (const uint8_t *)place);
+        md2_update(&hmac.state, sizeof place, (const uint8_t *)&place);
     }
     HMAC_DIGEST(&hmac, &nettle_md2, MD2_DIGEST_SIZE, answer);
     return CUDA_SUCCESS;

@@ -9,6 +9,7 @@ CUcontext context;
 CUmodule module;
 CUfunction step;
 char ptx[8192];
+const char *ptx_path;
 static _Atomic int failures;
 
 void check_equal(long long value, long long expected, const char *text, const char *file, int line)
@@ -54,6 +55,13 @@ CUstream new_stream(unsigned flags)
     return stream;
 }
 
+CUevent new_event(unsigned flags)
+{
+    CUevent event = NULL;
+    OK(cuEventCreate(&event, flags));
+    return event;
+}
+
 // It gives up in the end, so that a call which wrongly waits for it fails the test instead of hanging it.
 static void wait_for(void *gate)
 {
@@ -93,6 +101,9 @@ int main(int argc, char **argv)
         fputs("Usage: test_api kernels.ptx [GROUP]\n", stderr);
         return 2;
     }
+    ptx_path = argv[1];
+    if (argc == 3 && !strcmp(argv[2], "--describe"))
+        return describe_devices();
     int number;
     FAILS(cuDeviceGetCount(&number), NOT_INITIALIZED);
     OK(cuDriverGetVersion(&number));
@@ -104,7 +115,8 @@ int main(int argc, char **argv)
         {"contexts", test_contexts}, {"memory", test_memory},           {"streams", test_streams},
         {"order", test_order},       {"host_memory", test_host_memory}, {"pools", test_pools},
         {"linker", test_linker},     {"graphs", test_graphs},           {"capture", test_capture},
-        {"code", test_code},         {"virtual", test_virtual_memory},
+        {"code", test_code},         {"virtual", test_virtual_memory},  {"lifetimes", test_lifetimes},
+        {"devices", test_devices},
     };
     int failed = failures, ran = 0;
     for (size_t i = 0; i < sizeof groups / sizeof *groups; i++) {

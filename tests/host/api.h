@@ -13,6 +13,7 @@ extern CUcontext context;
 extern CUmodule module;
 extern CUfunction step;
 extern char ptx[];
+extern const char *ptx_path;
 
 // These let a test go on after a failure, so that one run shows every difference from CUDA.
 void check_equal(long long value, long long expected, const char *text, const char *file, int line);
@@ -26,12 +27,24 @@ CUdeviceptr new_words(size_t count, unsigned value);
 unsigned read_word(CUdeviceptr pointer);
 int attribute(CUdevice_attribute which);
 CUstream new_stream(unsigned flags);
+CUevent new_event(unsigned flags);
 // A host function.
 void double_word(void *word);
 // Queues a host function that waits until the gate is posted.
 void hold(CUstream stream, sem_t *gate);
 // Runs `step` on one word.
 CUresult launch_step(CUfunction function, CUstream stream, CUdeviceptr word, unsigned addend);
+
+CUgraph new_graph(void);
+// The parameters of a node that runs `step` on one word.
+#define STEP(word, addend)                                 \
+    (&(CUDA_KERNEL_NODE_PARAMS){step, 1, 1, 1, 1, 1, 1, 0, \
+                                .kernelParams = (void *[]){&(unsigned){addend}, &(CUdeviceptr){word}}})
+// `before` may be NULL.
+CUgraphNode add_step(CUgraph graph, CUgraphNode before, CUdeviceptr word, unsigned addend);
+CUgraphExec instantiate(CUgraph graph);
+// Sets the word to 1, launches, and gives the word.
+unsigned run_from_one(CUgraphExec executable, CUdeviceptr word);
 
 int open_context(void **state);
 int close_context(void **state);
@@ -48,5 +61,9 @@ int test_linker(void);
 int test_graphs(void);
 int test_capture(void);
 int test_virtual_memory(void);
+int test_lifetimes(void);
+int test_devices(void);
+// What test_devices runs in another process.
+int describe_devices(void);
 
 #endif

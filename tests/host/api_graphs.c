@@ -5,18 +5,14 @@
 #include "tests/conformance/random.h"
 #include "tests/host/api.h"
 
-static CUgraph new_graph(void)
+CUgraph new_graph(void)
 {
     CUgraph graph = NULL;
     OK(cuGraphCreate(&graph, 0));
     return graph;
 }
 
-#define STEP(word, addend)                                 \
-    (&(CUDA_KERNEL_NODE_PARAMS){step, 1, 1, 1, 1, 1, 1, 0, \
-                                .kernelParams = (void *[]){&(unsigned){addend}, &(CUdeviceptr){word}}})
-
-static CUgraphNode add_step(CUgraph graph, CUgraphNode before, CUdeviceptr word, unsigned addend)
+CUgraphNode add_step(CUgraph graph, CUgraphNode before, CUdeviceptr word, unsigned addend)
 {
     CUgraphNode node = NULL;
     OK(cuGraphAddKernelNode(&node, graph, before ? &before : NULL, before != NULL, STEP(word, addend)));
@@ -37,14 +33,14 @@ static CUgraphNode add_copy(CUgraph graph, CUgraphNode before, CUdeviceptr to, C
     return node;
 }
 
-static CUgraphExec instantiate(CUgraph graph)
+CUgraphExec instantiate(CUgraph graph)
 {
     CUgraphExec executable = NULL;
     assert_int_equal(cuGraphInstantiate(&executable, graph, 0), CUDA_SUCCESS);
     return executable;
 }
 
-static unsigned run_from_one(CUgraphExec executable, CUdeviceptr word)
+unsigned run_from_one(CUgraphExec executable, CUdeviceptr word)
 {
     OK(cuMemsetD32(word, 1, 1));
     OK(cuGraphLaunch(executable, NULL));

@@ -1,4 +1,5 @@
 // Managed and registered memory, and batches of copies.
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -147,17 +148,71 @@ static void registered_pages_keep_their_contents(void **state)
     register_pages(16 << 20);
 }
 
-static void a_part_of_a_page_can_be_registered(void **state)
+// Steps every word by way of the device's pointer, twice, with a change by the host in between.
+static void step_in_place(unsigned *words, unsigned count)
+{
+    CUdeviceptr pointer = 0;
+    OK(cuMemHostGetDevicePointer(&pointer, words, 0));
+    for (unsigned round = 1; pointer && round <= 2; round++) {
+        for (unsigned i = 0; i < count; i++)
+            words[i] = i + round;
+        OK(cuLaunchKernel(step, count, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&round, &pointer}, NULL));
+        words[-1]++;
+        words[count]++;
+        OK(cuStreamSynchronize(NULL));
+        unsigned wrong = 0;
+        for (unsigned i = 0; i < count; i++)
+            wrong += words[i] != 3 * (i + round) + round;
+        EQUAL(wrong, 0);
+        EQUAL(words[-1] == round && words[count] == round, true);
+    }
+    OK(cuMemcpyHtoD(pointer, &(unsigned){5}, 4));
+    OK(cuLaunchHostFunc(NULL, double_word, words));
+    OK(launch_step(step, NULL, pointer, 1));
+    OK(cuLaunchHostFunc(NULL, double_word, words));
+    OK(cuCtxSynchronize());
+    EQUAL(words[0], 62);
+}
+
+static void parts_of_pages_can_be_registered(void **state)
 {
     (void)state;
-    unsigned *words = calloc(100, 4);
-    OK(cuMemHostRegister(words + 1, 40, 0));
-    copy_in_order(words + 1);
-    CUdeviceptr pointer;
-    if (on_telewarp())
-        FAILS(cuMemHostGetDevicePointer(&pointer, words + 1, 0), NOT_SUPPORTED);
-    OK(cuMemHostUnregister(words + 1));
-    free(words);
+    const unsigned page = (unsigned)getpagesize() / 4;
+    const unsigned ranges[][2] = {{1, 10}, {page - 3, 7}, {page, 9}, {5, 2 * page - 5}, {5, 3 * page}};
+    for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++) {
+        unsigned *pages = aligned_alloc(4 * (size_t)page, 16 * (size_t)page), *words = pages + ranges[i][0];
+        memset(pages, 0, 16 * (size_t)page);
+        OK(cuMemHostRegister(words, 4 * (size_t)ranges[i][1], CU_MEMHOSTREGISTER_DEVICEMAP));
+        copy_in_order(words);
+        if (attribute(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY))
+            step_in_place(words, ranges[i][1]);
+        OK(cuMemsetD32((CUdeviceptr)words, 8, ranges[i][1]));
+        OK(cuMemHostUnregister(words));
+        EQUAL(words[0] == 8 && words[ranges[i][1] / 2] == 8 && words[ranges[i][1] - 1] == 8, true);
+        free(pages);
+    }
+}
+
+static void a_large_unaligned_range_is_copied_whole(void **state)
+{
+    (void)state;
+    const size_t size = (3 << 20) + 1001;
+    uint8_t *bytes = malloc(2 * size + 16384), *from = bytes + 3, *to = from + size + 8192;
+    for (size_t i = 0; i < size; i++)
+        from[i] = (uint8_t)(i % 251);
+    CUdeviceptr device = new_words(size / 4 + 1, 0);
+    OK(cuMemHostRegister(from, size, 0) | cuMemHostRegister(memset(to, 0, size), size, 0));
+    OK(cuMemcpyHtoDAsync(device, from, size, NULL));
+    OK(cuMemcpyDtoH(to, device, size));
+    EQUAL(memcmp(to, from, size), 0);
+    OK(cuMemcpy((CUdeviceptr)memset(to, 0, size), (CUdeviceptr)from, size));
+    pid_t child = fork();
+    if (!child)
+        _exit(!memset(from, 0, size));
+    EQUAL(waitpid(child, NULL, 0), child);
+    OK(cuMemHostUnregister(from) | cuMemHostUnregister(to));
+    EQUAL(memcmp(to, from, size) || to[size - 1] != (size - 1) % 251, false);
+    free(bytes);
 }
 
 static void batches_copy_everything(void **state)
@@ -187,9 +242,13 @@ static void batches_copy_everything(void **state)
 int test_host_memory(void)
 {
     const struct CMUnitTest host_memory[] = {
-        API_TEST(managed_memory_is_shared_with_kernels),     API_TEST(advice_is_remembered),
-        API_TEST(managed_variables_are_shared_with_kernels), API_TEST(registered_pages_keep_their_contents),
-        API_TEST(a_part_of_a_page_can_be_registered),        API_TEST(batches_copy_everything),
+        API_TEST(managed_memory_is_shared_with_kernels),
+        API_TEST(advice_is_remembered),
+        API_TEST(managed_variables_are_shared_with_kernels),
+        API_TEST(registered_pages_keep_their_contents),
+        API_TEST(parts_of_pages_can_be_registered),
+        API_TEST(a_large_unaligned_range_is_copied_whole),
+        API_TEST(batches_copy_everything),
     };
     return cmocka_run_group_tests(host_memory, NULL, NULL);
 }
