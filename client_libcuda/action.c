@@ -94,20 +94,47 @@ static CUresult make_allocation(tw_action *action, CUcontext wanted)
 static CUresult make_freeing(tw_action *action)
 {
     tw_range range = tw_locate(action->is.free);
-    TW_REQUIRE(range.loan && range.loan->graphs && range.start == action->is.free);
+    TW_REQUIRE(range.loan && range.loan->graphs && !tw_loan_is_condition(range.loan) &&
+               range.start == action->is.free);
     action->loan = tw_loan_share(range.loan);
     return CUDA_SUCCESS;
 }
 
-static CUresult make_child(tw_action *action, const CUgraphNodeParams *given)
+static CUresult clone_inner(CUgraph original, CUgraph *clone)
 {
-    CUgraph child = given->graph.graph;
-    TW_TRY(tw_graph_check(child));
-    if (tw_graph_depth(child) >= TW_MAX_GRAPH_DEPTH)
+    TW_TRY(tw_graph_check(original));
+    if (tw_graph_depth(original) >= TW_MAX_GRAPH_DEPTH)
         return tw_unsupported("nesting graphs so deeply");
-    TW_TRY(tw_graph_clone(child, &action->is.graph.graph));
-    action->is.graph.graph->is_child = true;
+    TW_TRY(tw_graph_clone(original, clone));
+    (*clone)->is_child = true;
     return CUDA_SUCCESS;
+}
+
+// The action owns the array of bodies, which are copies of `originals` or, with NULL, empty.
+static CUresult make_bodies(tw_action *action, const CUgraph *originals)
+{
+    CUDA_CONDITIONAL_NODE_PARAMS *is = &action->is.conditional;
+    TW_TRY(own(action, NULL, is->size * sizeof(CUgraph)));
+    is->phGraph_out = action->owned;
+    for (unsigned i = 0; i < is->size; i++) {
+        TW_TRY(originals ? clone_inner(originals[i], &is->phGraph_out[i])
+                         : cuGraphCreate(&is->phGraph_out[i], 0));
+        is->phGraph_out[i]->is_child = is->phGraph_out[i]->is_body = true;
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult make_conditional(tw_action *action)
+{
+    static const unsigned most_bodies[] = {
+        [CU_GRAPH_COND_TYPE_IF] = 2, [CU_GRAPH_COND_TYPE_WHILE] = 1, [CU_GRAPH_COND_TYPE_SWITCH] = TW_MAX_ID};
+    const CUDA_CONDITIONAL_NODE_PARAMS *is = &action->is.conditional;
+    tw_range range = tw_locate(is->handle);
+    TW_REQUIRE(tw_loan_is_condition(range.loan) && range.start == is->handle &&
+               (!is->ctx || is->ctx == range.context));
+    TW_REQUIRE(is->type < TW_COUNT(most_bodies) && is->size && is->size <= most_bodies[is->type]);
+    action->context = range.context;
+    return make_bodies(action, NULL);
 }
 
 static CUresult make(tw_action *action, const CUgraphNodeParams *given, CUcontext context)
@@ -124,7 +151,9 @@ static CUresult make(tw_action *action, const CUgraphNodeParams *given, CUcontex
         return given->host.fn ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
     case CU_GRAPH_NODE_TYPE_GRAPH:
         action->is.graph.graph = NULL;
-        return make_child(action, given);
+        return clone_inner(given->graph.graph, &action->is.graph.graph);
+    case CU_GRAPH_NODE_TYPE_CONDITIONAL:
+        return make_conditional(action);
     case CU_GRAPH_NODE_TYPE_EMPTY:
         return CUDA_SUCCESS;
     case CU_GRAPH_NODE_TYPE_WAIT_EVENT:
@@ -141,7 +170,7 @@ static CUresult make(tw_action *action, const CUgraphNodeParams *given, CUcontex
         return CUDA_SUCCESS;
     default:
         TW_REQUIRE(given->type <= CU_GRAPH_NODE_TYPE_CONDITIONAL);
-        return tw_unsupported("a conditional node or an external semaphore");
+        return tw_unsupported("an external semaphore");
     }
 }
 
@@ -163,8 +192,10 @@ static CUresult copy(tw_action *action, const tw_action *original)
     CUgraphNodeParams *is = &action->is;
     if (is->type == CU_GRAPH_NODE_TYPE_GRAPH) {
         is->graph.graph = NULL;
-        return make_child(action, &original->is);
+        return clone_inner(original->is.graph.graph, &is->graph.graph);
     }
+    if (is->type == CU_GRAPH_NODE_TYPE_CONDITIONAL)
+        return make_bodies(action, original->is.conditional.phGraph_out);
     for (unsigned i = 0; i < original->attribute_count; i++)
         TW_TRY(tw_action_set_attribute(action, &original->attributes[i]));
     if (!original->owned)
@@ -191,10 +222,24 @@ CUresult tw_action_copy(tw_action *action, const tw_action *original)
     return free_if_failed(action, copy(action, original));
 }
 
+CUgraph const *tw_action_graphs(const tw_action *action, size_t *count)
+{
+    bool is_conditional = action->is.type == CU_GRAPH_NODE_TYPE_CONDITIONAL && action->owned;
+    *count = is_conditional ? action->is.conditional.size : action->is.type == CU_GRAPH_NODE_TYPE_GRAPH;
+    return is_conditional ? action->owned : &action->is.graph.graph;
+}
+
+CUlaunchAttributeValue tw_action_attribute(const tw_action *action, CUlaunchAttributeID id)
+{
+    return tw_attribute_find(action->attributes, action->attribute_count, id);
+}
+
 void tw_action_free(tw_action *action)
 {
-    if (action->is.type == CU_GRAPH_NODE_TYPE_GRAPH && action->is.graph.graph)
-        tw_graph_free(action->is.graph.graph);
+    size_t count;
+    CUgraph const *graphs = tw_action_graphs(action, &count);
+    for (size_t i = 0; i < count && graphs[i]; i++)
+        tw_graph_free(graphs[i]);
     if (action->loan)
         tw_loan_unshare(action->loan);
     free(action->owned);
@@ -204,7 +249,7 @@ void tw_action_free(tw_action *action)
 
 CUresult tw_action_set_attribute(tw_action *action, const CUlaunchAttribute *attribute)
 {
-    TW_TRY(tw_check_launch_attribute(attribute));
+    TW_TRY(tw_attribute_check(attribute, TW_OF_NODE));
     unsigned i = 0;
     while (i < action->attribute_count && action->attributes[i].id != attribute->id)
         i++;
@@ -221,7 +266,8 @@ CUresult tw_action_set_attribute(tw_action *action, const CUlaunchAttribute *att
 
 CUresult tw_action_change(tw_action *action, const CUgraphNodeParams *given)
 {
-    TW_REQUIRE(given && given->type == action->is.type && !action->loan);
+    TW_REQUIRE(given && given->type == action->is.type && !action->loan &&
+               given->type != CU_GRAPH_NODE_TYPE_CONDITIONAL);
     tw_action fresh;
     TW_TRY(tw_action_make(&fresh, given, action->context));
     fresh.attributes = action->attributes;

@@ -19,11 +19,14 @@ typedef struct tw_action {
 CUresult tw_action_make(tw_action *action, const CUgraphNodeParams *given, CUcontext context);
 CUresult tw_action_copy(tw_action *action, const tw_action *original);
 void tw_action_free(tw_action *action);
+// Its child graph, or a conditional node's bodies.
+CUgraph const *tw_action_graphs(const tw_action *action, size_t *count);
+CUlaunchAttributeValue tw_action_attribute(const tw_action *action, CUlaunchAttributeID id);
 CUresult tw_action_set_attribute(tw_action *action, const CUlaunchAttribute *attribute);
 // Gives an action new parameters of its type, and keeps its attributes. A failure changes nothing.
 CUresult tw_action_change(tw_action *action, const CUgraphNodeParams *given);
 
-// Does it in a stream, given by any handle but NULL. Not for child graphs, or allocating and freeing.
+// Does it in a stream, given by any handle but NULL. Not for other graphs, or allocating and freeing.
 CUresult tw_action_run(const tw_action *action, CUstream stream);
 
 #endif

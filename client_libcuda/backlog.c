@@ -24,7 +24,8 @@ typedef struct edge {
 struct tw_entry {
     tw_ticket ticket;
     uint64_t stream_serial; // the stream itself may be destroyed meanwhile; 0 for none
-    bool is_legacy, is_blocking, is_tail, sends;
+    bool is_legacy, is_blocking, is_tail, sends, holds_all;
+    uint8_t urgency; // the higher, the sooner
     bool is_running; // closing does not wait for a host function, and so must leave its entry alone
     size_t leaders;  // still held
     edge *followers;
@@ -123,13 +124,32 @@ static void send_command(CUcontext context, entry *item)
         tw_raise(&context->legacy_stream.last, item->number);
 }
 
+// Entries that wait for nothing more, by urgency.
+typedef struct freed {
+    STAILQ_HEAD(, tw_entry) queues[1 - TW_GREATEST_PRIORITY];
+} freed;
+
+static entry *take_most_urgent(freed *from)
+{
+    for (size_t i = TW_COUNT(from->queues); i-- > 0;) {
+        entry *item = STAILQ_FIRST(&from->queues[i]);
+        if (item) {
+            STAILQ_REMOVE_HEAD(&from->queues[i], in_queue);
+            return item;
+        }
+    }
+    return NULL;
+}
+
 // Lets go of an entry that waits for nothing more, and of all that waited only for it.
 static void release(CUcontext context, entry *first)
 {
     tw_backlog *backlog = &context->backlog;
-    STAILQ_HEAD(, tw_entry) queue = STAILQ_HEAD_INITIALIZER(queue);
+    freed next;
+    for (size_t i = 0; i < TW_COUNT(next.queues); i++)
+        STAILQ_INIT(&next.queues[i]);
     tw_edges_merge();
-    for (entry *item = first; item;) {
+    for (entry *item = first; item; item = take_most_urgent(&next)) {
         send_command(context, item);
         for (const edge *to = item->followers; to; to = to->next) {
             entry *follower = to->follower;
@@ -139,7 +159,7 @@ static void release(CUcontext context, entry *first)
             if (follower->task)
                 offer(context, follower);
             else
-                STAILQ_INSERT_TAIL(&queue, follower, in_queue);
+                STAILQ_INSERT_TAIL(&next.queues[follower->urgency], follower, in_queue);
         }
         *outcome_of(backlog, item->ticket) = (outcome){.number = item->number};
         if (item->is_tail)
@@ -147,8 +167,6 @@ static void release(CUcontext context, entry *first)
         backlog->bytes -= item->whole_size;
         backlog->count--;
         free(item);
-        if ((item = STAILQ_FIRST(&queue)))
-            STAILQ_REMOVE_HEAD(&queue, in_queue);
     }
     pthread_cond_broadcast(&backlog->moved);
 }
@@ -225,6 +243,7 @@ void tw_backlog_clear(tw_backlog *backlog)
 static bool comes_before(const entry *tail, CUstream stream)
 {
     return !stream || tail->stream_serial == stream->serial ||
+           (tail->holds_all && stream != &stream->handle.context->side_stream) ||
            (tail->is_blocking && tw_is_blocking(stream) && (tail->is_legacy || tw_is_legacy(stream)));
 }
 
@@ -246,6 +265,8 @@ static entry *new_entry(CUstream stream, const tw_step *step, size_t leaders)
                     .is_legacy = stream && tw_is_legacy(stream),
                     .is_blocking = stream && tw_is_blocking(stream),
                     .is_tail = stream != NULL,
+                    .holds_all = stream && stream->holds_all,
+                    .urgency = stream ? (uint8_t)-stream->priority : 0,
                     .sends = step->command != NULL,
                     .size = step->size,
                     .whole_size = whole_size,

@@ -243,21 +243,34 @@ CUresult tw_capture_follow(CUstream stream, const CUgraphNode *before, const CUg
     return spoil(found, result);
 }
 
-static CUresult make_action(tw_action *action, const CUgraphNodeParams *given, const CUlaunchConfig *config,
-                            CUcontext context)
+static CUresult keep_attributes(tw_action *action, const CUlaunchAttribute *attributes, unsigned count)
 {
-    TW_TRY(tw_action_make(action, given, context));
-    CUresult result = CUDA_SUCCESS;
-    for (unsigned i = 0; config && config->attrs && !result && i < config->numAttrs; i++)
-        result = tw_action_set_attribute(action, &config->attrs[i]);
-    return result;
+    for (unsigned i = 0; i < count; i++) {
+        if (tw_attribute_suits(attributes[i].id, TW_OF_NODE))
+            TW_TRY(tw_action_set_attribute(action, &attributes[i]));
+    }
+    return CUDA_SUCCESS;
+}
+
+// A kernel has its stream's attributes, except where it has its own.
+static CUresult make_action(tw_action *action, const CUgraphNodeParams *given, const CUlaunchConfig *config,
+                            CUstream stream)
+{
+    TW_TRY(tw_action_make(action, given, stream->handle.context));
+    if (!config)
+        return CUDA_SUCCESS;
+    TW_TRY(tw_attributes_check(config));
+    const CUlaunchAttribute priority = {CU_LAUNCH_ATTRIBUTE_PRIORITY, {.priority = stream->priority}};
+    TW_TRY(keep_attributes(action, &priority, priority.value.priority != 0));
+    TW_TRY(keep_attributes(action, stream->hints, TW_STREAM_HINTS));
+    return keep_attributes(action, config->attrs, config->numAttrs);
 }
 
 CUresult tw_capture_node(CUstream stream, CUgraphNodeParams *given, const CUlaunchConfig *config)
 {
     TW_ENTER_STREAM(context, stream);
     tw_action action;
-    CUresult made = make_action(&action, given, config, context);
+    CUresult made = make_action(&action, given, config, stream);
     TW_LOCK(&lock);
     capture *found;
     CUresult result = find_sound(&stream->captured, &found);

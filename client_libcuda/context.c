@@ -149,6 +149,7 @@ static CUresult activate(CUcontext context)
     for (size_t i = 0; i < TW_LIMIT_COUNT; i++)
         context->limits[i] = 0;
     context->has_heap = false;
+    context->attached = 0;
     tw_staging_init(&context->staging);
     context->window = window;
     context->active = true;
@@ -364,6 +365,27 @@ TW_CALL(cuCtxDestroy_v2, CUcontext context)
     return CUDA_SUCCESS;
 }
 TW_ALIAS(cuCtxDestroy, cuCtxDestroy_v2);
+
+TW_CALL(cuCtxAttach, CUcontext *result, unsigned flags)
+{
+    TW_ENTER(context, NULL);
+    TW_REQUIRE(result && !flags);
+    context->attached++;
+    *result = context;
+    return CUDA_SUCCESS;
+}
+
+// PyCUDA ends its contexts with this.
+TW_CALL(cuCtxDetach, CUcontext context)
+{
+    TW_TRY(tw_ready());
+    if (!context || context != current())
+        return CUDA_ERROR_INVALID_CONTEXT;
+    if (!context->attached)
+        return cuCtxDestroy_v2(context);
+    context->attached--;
+    return CUDA_SUCCESS;
+}
 
 TW_CALL(cuCtxSynchronize_v2, CUcontext context)
 {

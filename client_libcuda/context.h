@@ -28,11 +28,12 @@ enum {
 
 struct CUctx_st {
     CUdevice device;
-    _Atomic bool active;     // it has a worker
-    _Atomic unsigned users;  // calls in progress
-    _Atomic uint64_t window; // 0 without a worker
-    uint64_t serial;         // new with each worker
-    unsigned retained;       // of a primary context
+    _Atomic bool active;       // it has a worker
+    _Atomic unsigned users;    // calls in progress
+    _Atomic uint64_t window;   // 0 without a worker
+    uint64_t serial;           // new with each worker
+    unsigned retained;         // of a primary context
+    _Atomic unsigned attached; // by cuCtxAttach
     tw_stored *_Atomic storage;
 
     _Atomic unsigned flags;

@@ -135,14 +135,20 @@ TW_CALL(cuCtxSetSharedMemConfig, CUsharedconfig config)
     return CUDA_SUCCESS;
 }
 
-// CUDA's answer for a device without priorities.
 TW_CALL(cuCtxGetStreamPriorityRange, int *least, int *greatest)
 {
     TW_ENTER(context, NULL);
     if (least)
         *least = 0;
     if (greatest)
-        *greatest = 0;
+        *greatest = TW_GREATEST_PRIORITY;
+    return CUDA_SUCCESS;
+}
+
+// No lines of the cache are ever set aside, so none needs to be freed.
+TW_CALL(cuCtxResetPersistingL2Cache, void)
+{
+    TW_ENTER(context, NULL);
     return CUDA_SUCCESS;
 }
 

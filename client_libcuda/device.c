@@ -42,6 +42,9 @@ static const int fixed_attributes[ATTRIBUTE_LIMIT] = {
     [CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK] = TW_RESERVED_SHARED,
     [CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED] = 1,
     [CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED] = 1,
+    [CU_DEVICE_ATTRIBUTE_HOST_MEMORY_POOLS_SUPPORTED] = 1,
+    [CU_DEVICE_ATTRIBUTE_HOST_NUMA_MEMORY_POOLS_SUPPORTED] = 1,
+    [CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED] = 1,
     [CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS] = 1,
     [CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR] = 1,
     [CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT] = 1,
@@ -143,6 +146,27 @@ TW_CALL(cuDeviceComputeCapability, int *major, int *minor, CUdevice device)
 {
     TW_TRY(cuDeviceGetAttribute(major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device));
     return cuDeviceGetAttribute(minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+}
+
+TW_CALL(cuDeviceGetProperties, CUdevprop *properties, CUdevice device)
+{
+    TW_TRY(tw_device_ready(device));
+    TW_REQUIRE(properties);
+    // The structure is the first attributes, in their order.
+    int values[CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT];
+    _Static_assert(sizeof values == sizeof *properties, "");
+    for (size_t i = 0; i < TW_COUNT(values); i++)
+        values[i] = attribute_of(device, (CUdevice_attribute)(i + 1));
+    memcpy(properties, values, sizeof values);
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuDeviceGetExecAffinitySupport, int *is_supported, CUexecAffinityType type, CUdevice device)
+{
+    TW_TRY(tw_device_ready(device));
+    TW_REQUIRE(is_supported && type == CU_EXEC_AFFINITY_TYPE_SM_COUNT);
+    *is_supported = 0;
+    return CUDA_SUCCESS;
 }
 
 TW_CALL(cuDeviceGetCount, int *count)

@@ -32,16 +32,24 @@ static CUresult enter(CUgraphExec executable, CUcontext *entered)
     TW_TRY(enter(executable, &context)); \
     TW_LOCK(&(executable)->lock)
 
+static bool has_context(CUgraphNode node)
+{
+    return node->action.context;
+}
+
 // That of its first node that has one, or NULL.
 static CUcontext context_of(CUgraph graph)
 {
-    CUcontext context = NULL;
-    for (size_t i = 0; !context && i < graph->nodes.count; i++) {
-        const tw_action *action = &graph->nodes.at[i]->action;
-        context = action->is.type == CU_GRAPH_NODE_TYPE_GRAPH ? context_of(action->is.graph.graph)
-                                                              : action->context;
-    }
-    return context;
+    CUgraphNode node = tw_graph_search(graph, has_context);
+    return node ? node->action.context : NULL;
+}
+
+// Whether an executable graph other than that of `own`, which may be NULL, has the graph's conditional
+// handles.
+static bool is_taken(CUgraph graph, CUgraph own)
+{
+    const tw_loan *loan = graph->condition_count ? graph->conditions[0].loan : NULL;
+    return loan && loan->graphs > 1U + (own && own->condition_count && own->conditions[0].loan == loan);
 }
 
 // A change is planned when it is next needed, so that many changes cost one recording.
@@ -67,21 +75,20 @@ static CUresult free_graph(CUcontext context, void *graph, CUresult status)
     return CUDA_SUCCESS;
 }
 
-static bool has_holdings(CUgraph graph)
+static bool has_inner_holdings(CUgraphNode node)
 {
-    bool has = graph->holdings;
-    for (size_t i = 0; !has && i < graph->nodes.count; i++) {
-        const CUgraphNodeParams *is = &graph->nodes.at[i]->action.is;
-        has = is->type == CU_GRAPH_NODE_TYPE_GRAPH && has_holdings(is->graph.graph);
-    }
-    return has;
+    size_t count;
+    CUgraph const *inner = tw_action_graphs(&node->action, &count);
+    while (count && !inner[count - 1]->holdings)
+        count--;
+    return count;
 }
 
 // Its user objects must outlive the launches that are under way.
 static void retire(CUgraph graph, CUcontext context)
 {
     tw_ticket ticket;
-    if (!context || !has_holdings(graph) ||
+    if (!context || !(graph->holdings || tw_graph_search(graph, has_inner_holdings)) ||
         tw_backlog_add(context, NULL, &(tw_step){NULL, free_graph, &graph, sizeof(CUgraph), 0}, &ticket))
         tw_graph_free(graph);
 }
@@ -107,6 +114,8 @@ TW_CALL(cuGraphInstantiateWithFlags, CUgraphExec *result, CUgraph graph, unsigne
                !(flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD));
     if (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH)
         return tw_unsupported("launching a graph from a kernel");
+    if (is_taken(graph, NULL))
+        return tw_unsupported("a second instance of a graph with conditional nodes");
     CUgraphExec made = tw_handle_new(TW_EXECUTABLE, sizeof *made, NULL);
     if (!made)
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -163,9 +172,10 @@ static CUresult check_memory(CUgraphExec executable)
 
 static CUresult run_step(const tw_plan_step *step, CUstream given, CUstream stream)
 {
+    if (step->span)
+        return tw_plan_branch(step, stream);
     if (step->recording)
-        return tw_submit(stream, &(Tw__Command)TW_COMMAND(REPLAY, .replay = step->recording->id), NULL, 0,
-                         NULL);
+        return tw_replay(stream, step->recording);
     if (step->action->loan)
         tw_loan_use(step->action->loan, step->action->is.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC);
     return tw_action_run(step->action, given);
@@ -173,25 +183,43 @@ static CUresult run_step(const tw_plan_step *step, CUstream given, CUstream stre
 
 static CUresult launch(CUgraphExec executable, CUstream given, CUstream stream)
 {
-    ENTER(context, executable);
-    if (context != stream->handle.context)
-        return tw_unsupported("launching a graph in another context's stream");
-    TW_TRY(tw_capture_refuse(stream));
+    CUcontext context = executable->context;
     TW_TRY(plan(executable));
     TW_TRY(check_memory(executable));
     if (executable->stream_serial != stream->serial)
         TW_TRY(tw_stream_follow(stream, executable->end));
     executable->stream_serial = stream->serial;
-    for (size_t i = 0; i < executable->plan.count; i++)
+    for (size_t i = 0; i < executable->plan.count; i += TW_MAX(executable->plan.steps[i].span, 1))
         TW_TRY(run_step(&executable->plan.steps[i], given, stream));
     return tw_work_end(context, stream, &executable->end);
+}
+
+static CUresult launch_between(CUgraphExec executable, CUstream own, CUstream foreign)
+{
+    TW_TRY(tw_stream_join(own, foreign));
+    TW_TRY(launch(executable, own, own));
+    return tw_stream_join(foreign, own);
+}
+
+static CUresult launch_anywhere(CUgraphExec executable, CUstream given, CUstream stream)
+{
+    ENTER(context, executable);
+    TW_TRY(tw_capture_refuse(stream));
+    if (context == stream->handle.context)
+        return launch(executable, given, stream);
+    CUstream own = tw_stream_borrow(context);
+    if (!own)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = launch_between(executable, own, stream);
+    tw_handle_free(own);
+    return result;
 }
 
 CUresult tw_executable_launch(CUgraphExec executable, CUstream stream)
 {
     CUstream given = stream;
     TW_ENTER_STREAM(context, stream);
-    TW_TRY(launch(executable, given, stream));
+    TW_TRY(launch_anywhere(executable, given, stream));
     return tw_driver.launch_blocking ? tw_stream_finish(stream) : CUDA_SUCCESS;
 }
 
@@ -202,67 +230,20 @@ static CUresult find(CUgraphExec executable, CUgraphNode original, CUgraphNode *
     return CUDA_SUCCESS;
 }
 
-static CUgraphExecUpdateResult compare(CUgraph old, CUgraph fresh, CUgraphExecUpdateResultInfo *info);
-
-static CUgraphExecUpdateResult compare_nodes(CUgraphNode old, CUgraphNode fresh,
-                                             CUgraphExecUpdateResultInfo *info)
-{
-    const tw_action *was = &old->action, *is = &fresh->action;
-    info->errorNode = fresh;
-    if (old->before.count != fresh->before.count)
-        return CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
-    for (size_t i = 0; i < old->before.count; i++) {
-        if (old->before.at[i]->index != fresh->before.at[i]->index) {
-            info->errorFromNode = fresh->before.at[i];
-            return CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
-        }
-    }
-    if (was->is.type != is->is.type)
-        return CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED;
-    if (was->context != is->context)
-        return CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED;
-    return is->is.type == CU_GRAPH_NODE_TYPE_GRAPH ? compare(was->is.graph.graph, is->is.graph.graph, info)
-                                                   : CU_GRAPH_EXEC_UPDATE_SUCCESS;
-}
-
-// Nodes are paired in the order of their making.
-static CUgraphExecUpdateResult compare(CUgraph old, CUgraph fresh, CUgraphExecUpdateResultInfo *info)
-{
-    info->errorNode = NULL;
-    if (old->nodes.count != fresh->nodes.count)
-        return CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
-    for (size_t i = 0; i < old->nodes.count; i++) {
-        CUgraphExecUpdateResult result = compare_nodes(old->nodes.at[i], fresh->nodes.at[i], info);
-        if (result)
-            return result;
-    }
-    info->errorNode = NULL;
-    return CU_GRAPH_EXEC_UPDATE_SUCCESS;
-}
-
-// Programs go on naming nodes by those of the graph that they instantiated.
-static void inherit(CUgraph heir, CUgraph old)
-{
-    for (size_t i = 0; i < old->nodes.count; i++) {
-        CUgraphNode node = heir->nodes.at[i], was = old->nodes.at[i];
-        node->origin = was->origin;
-        node->is_disabled = was->is_disabled;
-        if (node->action.is.type == CU_GRAPH_NODE_TYPE_GRAPH)
-            inherit(node->action.is.graph.graph, was->action.is.graph.graph);
-    }
-}
-
 static CUresult replace(CUgraphExec executable, CUgraph *old, CUgraph fresh,
                         CUgraphExecUpdateResultInfo *info)
 {
     TW_TRY(tw_graph_check(fresh));
-    CUgraphExecUpdateResult result = compare(*old, fresh, info);
-    CUgraph clone;
-    if (!result)
-        TW_TRY(tw_graph_clone(fresh, &clone));
-    if ((info->result = result))
+    if (is_taken(fresh, *old))
         return CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
-    inherit(clone, *old);
+    CUgraph clone;
+    TW_TRY(tw_graph_clone(fresh, &clone));
+    CUresult result = tw_graph_match(clone, *old, info);
+    if (result) {
+        tw_graph_free(clone);
+        return result;
+    }
+    info->result = CU_GRAPH_EXEC_UPDATE_SUCCESS;
     retire(*old, executable->context);
     *old = clone;
     executable->is_planned = false;

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client_libcuda/context.h"
+
 CUresult tw_nodes_add(tw_nodes *nodes, CUgraphNode node, const CUgraphEdgeData *data)
 {
     if (nodes->count == nodes->room) {
@@ -144,6 +146,9 @@ void tw_graph_free(CUgraph graph)
         free_node(graph->nodes.at[i]);
     tw_nodes_free(&graph->nodes);
     tw_holdings_free(graph);
+    for (size_t i = 0; i < graph->condition_count; i++)
+        tw_loan_unshare(graph->conditions[i].loan);
+    free(graph->conditions);
     tw_handle_free(graph);
 }
 
@@ -167,6 +172,31 @@ TW_CALL(cuGraphDestroyNode, CUgraphNode node)
     return CUDA_SUCCESS;
 }
 
+// Takes over a share of the loan, also when it fails.
+static CUresult add_condition(CUgraph graph, tw_loan *loan, unsigned value)
+{
+    tw_condition *more = realloc(graph->conditions, (graph->condition_count + 1) * sizeof *more);
+    if (!more) {
+        tw_loan_unshare(loan);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    graph->conditions = more;
+    more[graph->condition_count++] = (tw_condition){loan, value};
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuGraphConditionalHandleCreate, CUgraphConditionalHandle *handle, CUgraph graph, CUcontext wanted,
+        unsigned value, unsigned flags)
+{
+    TW_TRY(tw_graph_check(graph));
+    TW_REQUIRE(handle && flags <= CU_GRAPH_COND_ASSIGN_DEFAULT);
+    TW_ENTER(context, wanted);
+    tw_loan *loan;
+    TW_TRY(tw_loan_to_condition(context, &loan));
+    *handle = loan->pointer;
+    return add_condition(graph, loan, flags ? value : 0);
+}
+
 static CUresult fill_clone(CUgraph clone, CUgraph original)
 {
     const tw_nodes *nodes = &original->nodes;
@@ -176,7 +206,11 @@ static CUresult fill_clone(CUgraph clone, CUgraph original)
         TW_TRY(tw_action_copy(&action, &nodes->at[i]->action));
         TW_TRY(tw_graph_add(clone, &action, NULL, NULL, 0, &added));
         added->origin = nodes->at[i]->serial;
+        added->original = nodes->at[i];
     }
+    for (size_t i = 0; i < original->condition_count; i++)
+        TW_TRY(
+            add_condition(clone, tw_loan_share(original->conditions[i].loan), original->conditions[i].value));
     for (size_t i = 0; i < nodes->count; i++) {
         const tw_nodes *before = &nodes->at[i]->before;
         for (size_t j = 0; j < before->count; j++)
@@ -197,30 +231,45 @@ CUresult tw_graph_clone(CUgraph original, CUgraph *clone)
     return result;
 }
 
+CUgraphNode tw_graph_search(CUgraph graph, bool test(CUgraphNode node))
+{
+    CUgraphNode found = NULL;
+    for (size_t i = 0, count; !found && i < graph->nodes.count; i++) {
+        CUgraphNode node = graph->nodes.at[i];
+        CUgraph const *inner = tw_action_graphs(&node->action, &count);
+        found = test(node) ? node : NULL;
+        for (size_t j = 0; !found && j < count; j++)
+            found = tw_graph_search(inner[j], test);
+    }
+    return found;
+}
+
+static bool has_address(CUgraphNode node)
+{
+    return node->action.loan || node->action.is.type == CU_GRAPH_NODE_TYPE_CONDITIONAL;
+}
+
+bool tw_graph_owns_addresses(CUgraph graph)
+{
+    return tw_graph_search(graph, has_address);
+}
+
 TW_CALL(cuGraphClone, CUgraph *clone, CUgraph original)
 {
     TW_TRY(tw_graph_check(original));
     TW_REQUIRE(clone);
-    // Two graphs cannot both own an address.
-    for (size_t i = 0; i < original->nodes.count; i++) {
-        if (original->nodes.at[i]->action.loan)
-            return CUDA_ERROR_NOT_SUPPORTED;
-    }
-    return tw_graph_clone(original, clone);
-}
-
-static CUgraph child_of(CUgraphNode node)
-{
-    return node->action.is.type == CU_GRAPH_NODE_TYPE_GRAPH ? node->action.is.graph.graph : NULL;
+    return tw_graph_owns_addresses(original) ? CUDA_ERROR_NOT_SUPPORTED : tw_graph_clone(original, clone);
 }
 
 unsigned tw_graph_depth(CUgraph graph)
 {
     unsigned depth = 0;
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        CUgraph child = child_of(graph->nodes.at[i]);
-        unsigned below = child ? tw_graph_depth(child) + 1 : 0;
-        depth = TW_MAX(depth, below);
+    for (size_t i = 0, count; i < graph->nodes.count; i++) {
+        CUgraph const *inner = tw_action_graphs(&graph->nodes.at[i]->action, &count);
+        for (size_t j = 0; j < count; j++) {
+            unsigned below = tw_graph_depth(inner[j]) + 1;
+            depth = TW_MAX(depth, below);
+        }
     }
     return depth;
 }
@@ -239,8 +288,11 @@ CUgraphNode tw_graph_find(CUgraph graph, CUgraphNode original)
             ? bsearch(&original->serial, nodes->at, nodes->count, sizeof(CUgraphNode), compare_origin)
             : NULL;
     CUgraphNode found = slot ? *slot : NULL;
-    for (size_t i = 0; !found && i < nodes->count; i++)
-        found = child_of(nodes->at[i]) ? tw_graph_find(child_of(nodes->at[i]), original) : NULL;
+    for (size_t i = 0, count; !found && i < nodes->count; i++) {
+        CUgraph const *inner = tw_action_graphs(&nodes->at[i]->action, &count);
+        for (size_t j = 0; !found && j < count; j++)
+            found = tw_graph_find(inner[j], original);
+    }
     return found;
 }
 
@@ -390,9 +442,9 @@ TW_CALL(cuGraphRemoveDependencies, CUgraph graph, const CUgraphNode *from, const
 // The flags ask for details in a form that CUDA does not specify. Each node is printed with its type alone.
 TW_CALL(cuGraphDebugDotPrint, CUgraph graph, const char *path, unsigned flags)
 {
-    static const char *const types[] = {"KERNEL",    "MEMCPY",     "MEMSET",       "HOST", "GRAPH",
-                                        "EMPTY",     "WAIT_EVENT", "EVENT_RECORD", "",     "",
-                                        "MEM_ALLOC", "MEM_FREE",   "BATCH_MEM_OP"};
+    static const char *const types[] = {"KERNEL",    "MEMCPY",     "MEMSET",       "HOST",       "GRAPH",
+                                        "EMPTY",     "WAIT_EVENT", "EVENT_RECORD", "",           "",
+                                        "MEM_ALLOC", "MEM_FREE",   "BATCH_MEM_OP", "CONDITIONAL"};
     (void)flags;
     TW_TRY(tw_graph_check(graph));
     TW_REQUIRE(path);

@@ -26,18 +26,28 @@ struct CUgraphNode_st {
     tw_handle handle;
     CUgraph graph;
     uint64_t serial;
-    uint64_t origin; // the serial of the node that it is a clone of, or its own
-    size_t index;    // in its graph
+    uint64_t origin;      // the serial of the node that it is a clone of, or its own
+    CUgraphNode original; // that node, for as long as the call that cloned it lasts
+    size_t index;         // in its graph
     bool is_disabled;
     tw_nodes before, after;
     tw_action action;
 };
 
+// A conditional handle is the pointer of its loan, where kernels store the value.
+typedef struct tw_condition {
+    tw_loan *loan;
+    unsigned value; // at the start of each launch
+} tw_condition;
+
 struct CUgraph_st {
     tw_handle handle;
     bool is_child, is_in_capture; // either keeps the program from destroying it
+    bool is_body;                 // of a conditional node
     tw_nodes nodes;               // oldest first, and so by origin
     struct tw_holding *holdings;  // of user objects
+    tw_condition *conditions;
+    size_t condition_count;
 };
 
 CUresult tw_graph_check(CUgraph graph);
@@ -45,7 +55,11 @@ CUresult tw_node_check(CUgraphNode node);
 TW_EXPORT CUresult cuGraphCreate(CUgraph *graph, unsigned flags);
 CUresult tw_graph_clone(CUgraph original, CUgraph *clone);
 void tw_graph_free(CUgraph graph);
-// How many levels of child graphs it has.
+// The first node, in the graph or those within it, for which `test` is true, or NULL.
+CUgraphNode tw_graph_search(CUgraph graph, bool test(CUgraphNode node));
+// Whether it has memory or conditional handles, which two graphs cannot both own.
+bool tw_graph_owns_addresses(CUgraph graph);
+// How many levels of graphs it has within it.
 unsigned tw_graph_depth(CUgraph graph);
 // The clone of a node, in the graph or its children, or NULL.
 CUgraphNode tw_graph_find(CUgraph graph, CUgraphNode original);
@@ -55,6 +69,10 @@ CUresult tw_graph_has(CUgraph graph, const CUgraphNode *nodes, size_t count);
 CUresult tw_graph_add(CUgraph graph, tw_action *action, const CUgraphNode *before,
                       const CUgraphEdgeData *data, size_t count, CUgraphNode *added);
 bool tw_is_plain_edge(const CUgraphEdgeData *data);
+
+// update.c: puts a fresh clone's nodes in the order of those of `old` that they stand for, and lets them
+// answer to the same originals. When they differ, `info` tells how.
+CUresult tw_graph_match(CUgraph clone, CUgraph old, CUgraphExecUpdateResultInfo *info);
 
 // user_object.c
 CUresult tw_holdings_copy(CUgraph graph, CUgraph original);

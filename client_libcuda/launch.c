@@ -7,31 +7,6 @@
 #include "client_libcuda/module.h"
 #include "proto/socket.h"
 
-CUresult tw_check_launch_attribute(const CUlaunchAttribute *attribute)
-{
-    const CUlaunchAttributeValue *value = &attribute->value;
-    switch (attribute->id) {
-    case CU_LAUNCH_ATTRIBUTE_COOPERATIVE:
-        return CUDA_SUCCESS;
-    case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
-        return (value->clusterDim.x | value->clusterDim.y | value->clusterDim.z) > 1
-                   ? CUDA_ERROR_INVALID_CLUSTER_SIZE
-                   : CUDA_SUCCESS;
-    // Hints and permissions, which change no result.
-    case CU_LAUNCH_ATTRIBUTE_IGNORE:
-    case CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW:
-    case CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE:
-    case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
-    case CU_LAUNCH_ATTRIBUTE_PRIORITY:
-    case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP:
-    case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN:
-    case CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:
-        return CUDA_SUCCESS;
-    default:
-        return tw_unsupported("an attribute of cuLaunchKernelEx");
-    }
-}
-
 static bool is_within(unsigned size, unsigned largest)
 {
     return size && size <= largest;
@@ -48,18 +23,13 @@ static CUresult check_config(const CUlaunchConfig *config, CUfunction function)
     TW_REQUIRE(!info->required_x ||
                (x == info->required_x && y == info->required_y && z == info->required_z));
     TW_REQUIRE(config->sharedMemBytes <= (unsigned)function->tuning.max_dynamic_shared);
-    TW_REQUIRE(config->attrs || !config->numAttrs);
-    for (unsigned i = 0; i < config->numAttrs; i++)
-        TW_TRY(tw_check_launch_attribute(&config->attrs[i]));
-    return CUDA_SUCCESS;
+    return tw_attributes_check(config);
 }
 
 static bool is_cooperative(const CUlaunchConfig *config)
 {
-    for (unsigned i = config->numAttrs; i-- > 0;)
-        if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
-            return config->attrs[i].value.cooperative;
-    return false;
+    return config->numAttrs &&
+           tw_attribute_find(config->attrs, config->numAttrs, CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative;
 }
 
 static CUresult check_cooperation(CUcontext context, CUfunction function, const Tw__Launch *launch)
@@ -176,11 +146,9 @@ static CUresult capture(const CUlaunchConfig *c, CUstream stream, CUfunction fun
     return tw_capture_node(stream, &node, c);
 }
 
-CUresult tw_launch(const CUlaunchConfig *config, CUstream stream, CUfunction function, void **parameters,
-                   void **extra)
+static CUresult submit(const CUlaunchConfig *config, CUstream stream, CUfunction function, void **parameters,
+                       void **extra)
 {
-    if (tw_capture_count && tw_is_in_capture(stream))
-        return capture(config, stream, function, parameters, extra);
     TW_ENTER_STREAM(context, stream);
     TW_TRY(tw_function_in(context, &function));
     uint8_t bytes[TW_MAX_PARAMETER_BYTES];
@@ -197,4 +165,17 @@ CUresult tw_launch(const CUlaunchConfig *config, CUstream stream, CUfunction fun
     TW_TRY(tw_submit(stream, &(Tw__Command)TW_COMMAND(LAUNCH, .launch = &launch), bytes,
                      function->info->parameter_bytes, NULL));
     return tw_driver.launch_blocking ? tw_stream_finish(stream) : CUDA_SUCCESS;
+}
+
+CUresult tw_launch(const CUlaunchConfig *config, CUstream stream, CUfunction function, void **parameters,
+                   void **extra)
+{
+    bool is_captured = tw_capture_count && tw_is_in_capture(stream);
+    TW_TRY((is_captured ? capture : submit)(config, stream, function, parameters, extra));
+    // Such an event may come before the kernel's end, but need not.
+    for (unsigned i = 0; i < config->numAttrs; i++) {
+        CUevent event = tw_attribute_event(&config->attrs[i]);
+        TW_TRY(event ? tw_event_record(event, stream) : CUDA_SUCCESS);
+    }
+    return CUDA_SUCCESS;
 }

@@ -4,7 +4,6 @@
 
 #include "client_libcuda/cuda_abi.h"
 
-CUresult tw_check_launch_attribute(const CUlaunchAttribute *attribute);
 // Checks the launch of a real function, and puts its parameters together in `bytes`.
 CUresult tw_launch_gather(const CUlaunchConfig *config, CUfunction function, void **parameters, void **extra,
                           uint8_t *bytes);

@@ -19,7 +19,6 @@ enum {
     LARGEST_SHARED_SEGMENT = 64 << 20,
     // Empty segments are kept up to this, since getting one from a driver takes hundreds of microseconds.
     MAX_IDLE_BYTES = 256 << 20,
-    WHOLE_SEGMENT = 1 << 30, // among a block's flags: it came from tw_share_pages
 };
 
 uint64_t tw_reserve(uint64_t at, uint64_t size)
@@ -210,7 +209,7 @@ uint64_t tw_share_pages(CUcontext context, tw_place place, int pages, uint64_t s
     tw_block *range = ask_for_segment(context, supply, size, &pages, &error);
     if (!range)
         return 0;
-    if (!take_block(supply, range, size, WHOLE_SEGMENT)) {
+    if (!take_block(supply, range, size, TW_WHOLE_SEGMENT)) {
         release_range(context, place, range);
         return 0;
     }
@@ -225,7 +224,7 @@ static bool give(CUcontext context, tw_place place, uint64_t pointer)
     if (!block || block->start != pointer)
         return false;
     supply->used -= block->size;
-    bool is_whole = block->flags & WHOLE_SEGMENT;
+    bool is_whole = block->flags & TW_WHOLE_SEGMENT;
     block = tw_heap_give(&supply->heap, block);
     if (tw_block_is_idle_range(block)) {
         supply->idle += block->size;
@@ -260,7 +259,7 @@ static CUresult release(uint64_t pointer, bool is_pinned)
     TW_TRY(tw_finish_users(context, pointer));
     tw_range range = tw_locate(pointer);
     // A pool's memory can be freed by either call.
-    TW_REQUIRE(range.start == pointer && range.context && !(range.flags & WHOLE_SEGMENT) &&
+    TW_REQUIRE(range.start == pointer && range.context && !(range.flags & TW_WHOLE_SEGMENT) &&
                (range.place == TW_PINNED
                     ? is_pinned || range.loan
                     : !is_pinned && (range.place == TW_ON_DEVICE || range.place == TW_MANAGED)));
@@ -342,6 +341,23 @@ TW_CALL(cuMemAllocHost_v2, void **pointer, size_t size)
 TW_CALL(cuMemFreeHost, void *pointer)
 {
     return release((uint64_t)pointer, true);
+}
+
+TW_CALL(cuPointerSetAttribute, const void *value, CUpointer_attribute attribute, CUdeviceptr pointer)
+{
+    TW_TRY(tw_ready());
+    tw_range range = tw_locate(pointer);
+    TW_REQUIRE(value && attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS && range.place < TW_PAGEABLE);
+    // With host memory, blocking calls wait anyway.
+    if (!range.context || range.place == TW_REGISTERED)
+        return CUDA_SUCCESS;
+    TW_LOCK(&range.context->memory.lock);
+    tw_block *block = tw_heap_find(&range.context->memory.supplies[range.place].heap, pointer);
+    if (!block)
+        return tw_unsupported("setting an attribute of mapped memory");
+    block->flags =
+        (block->flags & ~(unsigned)TW_SYNC_MEMOPS) | (*(const unsigned *)value ? TW_SYNC_MEMOPS : 0);
+    return CUDA_SUCCESS;
 }
 
 TW_CALL(cuMemGetInfo_v2, size_t *available, size_t *total)

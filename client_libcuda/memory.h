@@ -31,6 +31,13 @@ typedef struct tw_memory {
     tw_supply supplies[TW_REGISTERED];
 } tw_memory;
 
+// An allocation's flags, above those that the program gave.
+enum {
+    TW_PROGRAMS_FLAGS = 0xffff,
+    TW_WHOLE_SEGMENT = 1 << 16, // it came from tw_share_pages
+    TW_SYNC_MEMOPS = 1 << 17,   // blocking copies and memsets always wait for their end
+};
+
 // The allocation around a pointer.
 typedef struct tw_range {
     tw_place place;

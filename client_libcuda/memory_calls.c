@@ -33,9 +33,9 @@ TW_STREAM_CALL(cuMemPrefetchAsync_v2, CUdeviceptr pointer, size_t size, CUmemLoc
     return tw_prefetch(pointer, size, location, TW_OR_DEFAULT(stream));
 }
 
-TW_STREAM_CALL(cuMemPrefetchBatchAsync, CUdeviceptr *pointers, size_t *sizes, size_t count,
-               CUmemLocation *locations, size_t *starts, size_t run_count, unsigned long long flags,
-               CUstream stream)
+static CUresult prefetch_batch(const CUdeviceptr *pointers, const size_t *sizes, size_t count,
+                               const CUmemLocation *locations, const size_t *starts, size_t run_count,
+                               unsigned long long flags, CUstream stream)
 {
     stream = TW_OR_DEFAULT(stream);
     TW_REQUIRE(pointers && sizes && locations && tw_are_runs(starts, run_count, count) && !flags &&
@@ -44,6 +44,28 @@ TW_STREAM_CALL(cuMemPrefetchBatchAsync, CUdeviceptr *pointers, size_t *sizes, si
         run += run + 1 < run_count && starts[run + 1] == i;
         TW_TRY(tw_prefetch(pointers[i], sizes[i], locations[run], stream));
     }
+    return CUDA_SUCCESS;
+}
+
+#define PREFETCH_BATCH(name)                                                                           \
+    TW_STREAM_CALL(name, CUdeviceptr *pointers, size_t *sizes, size_t count, CUmemLocation *locations, \
+                   size_t *starts, size_t run_count, unsigned long long flags, CUstream stream)        \
+    {                                                                                                  \
+        return prefetch_batch(pointers, sizes, count, locations, starts, run_count, flags, stream);    \
+    }
+
+// Discarding allows the contents to be lost, and they never are.
+PREFETCH_BATCH(cuMemPrefetchBatchAsync)
+PREFETCH_BATCH(cuMemDiscardAndPrefetchBatchAsync)
+
+// NOLINTNEXTLINE(readability-non-const-parameter): CUDA's prototype
+TW_STREAM_CALL(cuMemDiscardBatchAsync, CUdeviceptr *pointers, size_t *sizes, size_t count,
+               unsigned long long flags, CUstream stream)
+{
+    stream = TW_OR_DEFAULT(stream);
+    TW_REQUIRE(pointers && sizes && count && !flags && stream != CU_STREAM_LEGACY);
+    for (size_t i = 0; i < count; i++)
+        TW_TRY(tw_attach(stream, pointers[i], sizes[i], CU_MEM_ATTACH_GLOBAL));
     return CUDA_SUCCESS;
 }
 

@@ -1,6 +1,7 @@
 // The entry points that add, read and change nodes. Those for one type are the general ones in disguise.
 #include <string.h>
 
+#include "client_libcuda/attribute.h"
 #include "client_libcuda/executable.h"
 #include "client_libcuda/graph.h"
 
@@ -9,11 +10,17 @@ TW_CALL(cuGraphAddNode_v2, CUgraphNode *node, CUgraph graph, const CUgraphNode *
 {
     TW_TRY(tw_graph_check(graph));
     TW_REQUIRE(node && given);
+    if (given->type == CU_GRAPH_NODE_TYPE_GRAPH &&
+        given->graph.ownership != CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE &&
+        !tw_graph_check(given->graph.graph) && tw_graph_owns_addresses(given->graph.graph))
+        return CUDA_ERROR_NOT_SUPPORTED;
     tw_action action;
     TW_TRY(tw_action_make(&action, given, NULL));
     TW_TRY(tw_graph_add(graph, &action, before, data, count, node));
     if (given->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC)
         given->alloc.dptr = action.is.alloc.dptr;
+    if (given->type == CU_GRAPH_NODE_TYPE_CONDITIONAL)
+        given->conditional.phGraph_out = action.is.conditional.phGraph_out;
     // A graph that was moved in keeps its handle.
     if (given->type == CU_GRAPH_NODE_TYPE_GRAPH &&
         given->graph.ownership == CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE && given->graph.graph != graph &&
@@ -157,11 +164,8 @@ TW_CALL(cuGraphKernelNodeSetAttribute, CUgraphNode node, CUkernelNodeAttrID id,
 TW_CALL(cuGraphKernelNodeGetAttribute, CUgraphNode node, CUkernelNodeAttrID id, CUkernelNodeAttrValue *value)
 {
     TW_TRY(check_type(node, CU_GRAPH_NODE_TYPE_KERNEL, value));
-    memset(value, 0, sizeof *value);
-    for (unsigned i = 0; i < node->action.attribute_count; i++) {
-        if (node->action.attributes[i].id == id)
-            *value = node->action.attributes[i].value;
-    }
+    TW_REQUIRE(tw_attribute_suits(id, TW_OF_NODE));
+    *value = tw_action_attribute(&node->action, id);
     return CUDA_SUCCESS;
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client_libcuda/context.h"
+#include "client_libcuda/transfer.h"
 #include "client_libcuda/value.h"
 
 enum {
@@ -20,6 +21,9 @@ typedef enum patience {
 typedef struct planner {
     tw_plan *plan;
     CUstream recorder;
+    CUgraph graph;
+    const struct planner *outer; // of the graph around this one, or NULL
+    bool is_in_body;
 } planner;
 
 static CUresult add_step(tw_plan *plan, tw_plan_step step)
@@ -56,6 +60,11 @@ CUresult tw_record(CUstream recorder, Tw__Command *command, const void *bulk, si
     }
     command->recording = recording->id + 1;
     return tw_link_send(&context->link, command, bulk, size, NULL);
+}
+
+CUresult tw_replay(CUstream stream, const tw_handle *recording)
+{
+    return tw_submit(stream, &(Tw__Command)TW_COMMAND(REPLAY, .replay = recording->id), NULL, 0, NULL);
 }
 
 static CUresult record_order(const planner *p)
@@ -96,17 +105,85 @@ static CUresult record_round(const planner *p, CUgraphNode *nodes, size_t count)
 
 static CUresult plan_graph(const planner *p, CUgraph graph);
 
+static bool knows_handle(const planner *p, CUgraphConditionalHandle handle)
+{
+    for (size_t i = 0; i < p->graph->condition_count; i++) {
+        if (p->graph->conditions[i].loan->pointer == handle)
+            return true;
+    }
+    return p->outer && knows_handle(p->outer, handle);
+}
+
+// Each body is a test that skips it, its steps, and a jump to the end or back to the test.
+static CUresult plan_body(const planner *p, const CUDA_CONDITIONAL_NODE_PARAMS *is, unsigned index)
+{
+    tw_plan *plan = p->plan;
+    bool wants_nonzero = is->type != CU_GRAPH_COND_TYPE_SWITCH && !index;
+    size_t test = plan->count;
+    TW_TRY(
+        add_step(plan, (tw_plan_step){.jump = {is->handle, is->type == CU_GRAPH_COND_TYPE_SWITCH ? index : 0,
+                                               wants_nonzero, 0}}));
+    TW_TRY(plan_graph(p, is->phGraph_out[index]));
+    ptrdiff_t back = (ptrdiff_t)test - (ptrdiff_t)plan->count;
+    TW_TRY(add_step(plan, (tw_plan_step){.jump.distance = is->type == CU_GRAPH_COND_TYPE_WHILE ? back : 0}));
+    plan->steps[test].jump.distance = (ptrdiff_t)(plan->count - test);
+    return CUDA_SUCCESS;
+}
+
+static CUresult plan_conditional(const planner *p, const CUDA_CONDITIONAL_NODE_PARAMS *is)
+{
+    TW_REQUIRE(knows_handle(p, is->handle));
+    tw_plan *plan = p->plan;
+    size_t first = plan->count;
+    for (unsigned i = 0; i < is->size; i++)
+        TW_TRY(plan_body(p, is, i));
+    for (size_t test = first; is->type != CU_GRAPH_COND_TYPE_WHILE && test < plan->count;) {
+        test += (size_t)plan->steps[test].jump.distance;
+        plan->steps[test - 1].jump.distance = (ptrdiff_t)(plan->count - (test - 1));
+    }
+    plan->steps[first].span = plan->count - first;
+    return CUDA_SUCCESS;
+}
+
+// For what could not be recorded.
+static CUresult plan_action(const planner *p, const tw_action *action)
+{
+    switch (action->is.type) {
+    case CU_GRAPH_NODE_TYPE_EMPTY:
+        return CUDA_SUCCESS;
+    case CU_GRAPH_NODE_TYPE_GRAPH:
+        return plan_graph(p, action->is.graph.graph);
+    case CU_GRAPH_NODE_TYPE_CONDITIONAL:
+        return plan_conditional(p, &action->is.conditional);
+    default:
+        // Memory ends with its context, which may have been reset.
+        TW_REQUIRE(!action->loan || action->loan->context);
+        if (!p->is_in_body)
+            return add_step(p->plan, (tw_plan_step){.action = action});
+        TW_REQUIRE(action->is.type == CU_GRAPH_NODE_TYPE_MEMCPY);
+        return tw_unsupported("a copy that needs the host within a conditional node");
+    }
+}
+
+static int priority_of(CUgraphNode node)
+{
+    return tw_action_attribute(&node->action, CU_LAUNCH_ATTRIBUTE_PRIORITY).priority;
+}
+
+static int compare_urgency(const void *left, const void *right)
+{
+    CUgraphNode a = *(const CUgraphNode *)left, b = *(const CUgraphNode *)right;
+    int x = priority_of(a), y = priority_of(b);
+    return x != y ? (x > y) - (x < y) : (a->index > b->index) - (a->index < b->index);
+}
+
 static CUresult plan_round(const planner *p, CUgraphNode *nodes, size_t count)
 {
+    qsort(nodes, count, sizeof(CUgraphNode), compare_urgency);
     TW_TRY(record_round(p, nodes, count));
     for (size_t i = 0; i < count; i++) {
-        const tw_action *action = nodes[i] && !nodes[i]->is_disabled ? &nodes[i]->action : NULL;
-        // Memory ends with its context, which may have been reset.
-        TW_REQUIRE(!action || !action->loan || action->loan->context);
-        if (action && action->is.type == CU_GRAPH_NODE_TYPE_GRAPH)
-            TW_TRY(plan_graph(p, action->is.graph.graph));
-        else if (action && action->is.type != CU_GRAPH_NODE_TYPE_EMPTY)
-            TW_TRY(add_step(p->plan, (tw_plan_step){.action = action}));
+        if (nodes[i] && !nodes[i]->is_disabled)
+            TW_TRY(plan_action(p, &nodes[i]->action));
     }
     return CUDA_SUCCESS;
 }
@@ -161,8 +238,28 @@ static CUresult plan_in_order(const planner *p, const tw_nodes *all, sorter *s)
     return CUDA_SUCCESS;
 }
 
-static CUresult plan_graph(const planner *p, CUgraph graph)
+// Gives the conditional handles of the graph, and of those within it, their first values.
+static CUresult record_conditions(CUstream recorder, CUgraph graph)
 {
+    for (size_t i = 0; i < graph->condition_count; i++) {
+        const tw_condition *condition = &graph->conditions[i];
+        TW_REQUIRE(condition->loan->context == recorder->handle.context);
+        TW_TRY(tw_fill(
+            (Tw__Fill)TW_MESSAGE(fill, condition->loan->pointer, 0, 1, 1, condition->value, sizeof(uint32_t)),
+            recorder, 0));
+    }
+    for (size_t i = 0, count; i < graph->nodes.count; i++) {
+        CUgraph const *inner = tw_action_graphs(&graph->nodes.at[i]->action, &count);
+        for (size_t j = 0; j < count; j++)
+            TW_TRY(record_conditions(recorder, inner[j]));
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult plan_graph(const planner *outer, CUgraph graph)
+{
+    const planner *p =
+        &(planner){outer->plan, outer->recorder, graph, outer, outer->is_in_body || graph->is_body};
     size_t room = graph->nodes.count + 1;
     CUgraphNode *space = calloc(PATIENCES * room, sizeof(CUgraphNode));
     sorter s = {.waiting = calloc(room, sizeof(size_t))};
@@ -176,15 +273,42 @@ static CUresult plan_graph(const planner *p, CUgraph graph)
 
 CUresult tw_plan_make(tw_plan *plan, CUgraph graph, CUcontext context)
 {
-    CUstream recorder = tw_handle_new(TW_STREAM, sizeof *recorder, context);
+    CUstream recorder = tw_stream_borrow(context);
     if (!recorder)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    recorder->flags = CU_STREAM_NON_BLOCKING;
-    recorder->serial = tw_unique_number();
     recorder->plan = plan;
-    CUresult result = plan_graph(&(planner){plan, recorder}, graph);
+    CUresult result = record_conditions(recorder, graph);
+    result =
+        result ? result : plan_graph(&(planner){.plan = plan, .recorder = recorder, .graph = graph}, graph);
     tw_handle_free(recorder);
     return result;
+}
+
+// The worker never waits for a value, so it is a thread of ours that reads each condition.
+static CUresult follow_jumps(CUcontext context, void *data, CUresult status)
+{
+    TW_TRY(status);
+    const tw_plan_step *step = data, *end = step + step->span;
+    uint64_t known = 0; // the word that `value` holds
+    for (uint32_t value = 0; step < end;) {
+        const tw_jump *jump = &step->jump;
+        if (step->recording) {
+            TW_TRY(tw_replay(&context->side_stream, step++->recording));
+            known = 0;
+            continue;
+        }
+        // Reading at each turn of a loop also notices when the context ends.
+        if (jump->word && jump->word != known)
+            TW_TRY(tw_read_now(&value, jump->word, sizeof value));
+        known = jump->word;
+        step += !jump->word || (value == jump->value) == jump->on_equal ? jump->distance : 1;
+    }
+    return tw_stream_finish(&context->side_stream);
+}
+
+CUresult tw_plan_branch(const tw_plan_step *first, CUstream stream)
+{
+    return tw_submit_task(stream, follow_jumps, first, first->span * sizeof *first);
 }
 
 static CUresult forget(CUcontext context, void *data, CUresult status)

@@ -5,10 +5,21 @@
 
 #include "client_libcuda/graph.h"
 
-// One of the two is set.
+// Goes `distance` steps on: always when there is no word, or else if the word's equalling the value is
+// `on_equal`.
+typedef struct tw_jump {
+    uint64_t word;
+    uint32_t value;
+    bool on_equal;
+    ptrdiff_t distance;
+} tw_jump;
+
+// A recording, an action, or with neither a jump. Conditional nodes are made of jumps and recordings.
 typedef struct tw_plan_step {
     tw_handle *recording;
     const tw_action *action; // in the graph
+    tw_jump jump;
+    size_t span; // in the first step of a conditional node: how many it has
 } tw_plan_step;
 
 // All zeros is empty.
@@ -21,6 +32,9 @@ typedef struct tw_plan {
 CUresult tw_plan_make(tw_plan *plan, CUgraph graph, CUcontext context);
 // What tw_submit does for a stream that records.
 CUresult tw_record(CUstream recorder, Tw__Command *command, const void *bulk, size_t size);
+CUresult tw_replay(CUstream stream, const tw_handle *recording);
+// Queues the conditional node that begins with this step, in a real stream.
+CUresult tw_plan_branch(const tw_plan_step *first, CUstream stream);
 // `context` is NULL when it has ended, and its recordings with it.
 void tw_plan_free(tw_plan *plan, CUcontext context);
 

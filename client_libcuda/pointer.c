@@ -54,7 +54,7 @@ static size_t attribute_of(const tw_range *range, uint64_t pointer, CUpointer_at
                                                          : 0},
         [CU_POINTER_ATTRIBUTE_DEVICE_POINTER] = {8, reached},
         [CU_POINTER_ATTRIBUTE_HOST_POINTER] = {8, tw_is_on_host(range) || !known ? pointer : 0},
-        [CU_POINTER_ATTRIBUTE_SYNC_MEMOPS] = {4, 0},
+        [CU_POINTER_ATTRIBUTE_SYNC_MEMOPS] = {4, (range->flags & TW_SYNC_MEMOPS) != 0},
         [CU_POINTER_ATTRIBUTE_BUFFER_ID] = {8, range->serial},
         [CU_POINTER_ATTRIBUTE_IS_MANAGED] = {4, range->place == TW_MANAGED},
         [CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL] = {4, (uint64_t)(known ? device_of(range) : CU_DEVICE_INVALID)},
@@ -134,7 +134,6 @@ TW_CALL(cuMemHostGetFlags, unsigned *flags, void *host)
     TW_ENTER(context, NULL);
     tw_range range = tw_locate((uint64_t)host);
     TW_REQUIRE(flags && is_pinned(&range));
-    *flags = (range.place == TW_ALIAS_PAGES ? 0 : range.flags) |
-             (may_be_reached(&range) ? CU_MEMHOSTALLOC_DEVICEMAP : 0);
+    *flags = (range.flags & TW_PROGRAMS_FLAGS) | (may_be_reached(&range) ? CU_MEMHOSTALLOC_DEVICEMAP : 0);
     return CUDA_SUCCESS;
 }

@@ -5,46 +5,59 @@
 
 #include "client_libcuda/context.h"
 #include "client_libcuda/device.h"
+#include "client_libcuda/managed.h"
 
 enum {
     // How many returned loans an allocation looks at in vain, so that it takes constant time.
-    TRIES = 32
+    TRIES = 32,
+    // A pool's location as one number: a device's ordinal, or one of these.
+    ANYWHERE = TW_MAX_VISIBLE_DEVICES,
+    ON_HOST,
+    ON_FIRST_NODE,
+    LOCATIONS,
+    // A kind is a location, plus LOCATIONS for managed memory.
+    KINDS = 2 * LOCATIONS,
 };
 
 struct CUmemPoolHandle_st {
     tw_handle handle;
-    CUdevice device;
-    bool is_destroyed; // it ends with its last loan
-    uint64_t limit;    // or 0
+    int kind;
+    _Atomic uint64_t guests; // for pinned memory: a bit for each device that was given access
+    bool is_destroyed;       // it ends with its last loan
+    uint64_t limit;          // or 0
     uint64_t values[CU_MEMPOOL_ATTR_USED_MEM_HIGH + 1];
 };
 
 // For all pools and loans. It comes before a context's memory lock.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static CUmemoryPool default_pools[TW_MAX_VISIBLE_DEVICES], chosen_pools[TW_MAX_VISIBLE_DEVICES];
+static CUmemoryPool default_pools[KINDS], chosen_pools[KINDS];
 // These only count, and no program sees them.
-static struct CUmemPoolHandle_st graph_pools[TW_MAX_VISIBLE_DEVICES];
+static struct CUmemPoolHandle_st graph_pools[TW_MAX_VISIBLE_DEVICES], condition_pool;
 
-static CUmemoryPool new_pool(CUdevice device, uint64_t limit)
+static tw_place place_of(CUmemoryPool pool)
+{
+    return pool->kind >= LOCATIONS ? TW_MANAGED : pool->kind >= ANYWHERE ? TW_PINNED : TW_ON_DEVICE;
+}
+
+static CUmemoryPool new_pool(int kind, uint64_t limit)
 {
     CUmemoryPool pool = tw_handle_new(TW_POOL, sizeof *pool, NULL);
     if (!pool)
         return NULL;
-    pool->device = device;
+    pool->kind = kind;
     pool->limit = limit;
     for (int i = CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES; i < CU_MEMPOOL_ATTR_RELEASE_THRESHOLD; i++)
         pool->values[i] = 1;
     return pool;
 }
 
-static CUresult pool_of(CUdevice device, bool is_default, CUmemoryPool *pool)
+static CUresult pool_of(int kind, bool is_default, CUmemoryPool *pool)
 {
-    TW_TRY(tw_ready());
-    TW_REQUIRE(pool && !tw_device_ready(device));
+    TW_REQUIRE(pool);
     pthread_mutex_lock(&lock);
-    if (!default_pools[device])
-        default_pools[device] = new_pool(device, 0);
-    *pool = is_default || !chosen_pools[device] ? default_pools[device] : chosen_pools[device];
+    if (!default_pools[kind])
+        default_pools[kind] = new_pool(kind, 0);
+    *pool = is_default || !chosen_pools[kind] ? default_pools[kind] : chosen_pools[kind];
     pthread_mutex_unlock(&lock);
     return *pool ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
@@ -117,7 +130,7 @@ static void collect(CUcontext context, size_t tries)
             continue;
         }
         TAILQ_REMOVE(&context->loans.returned, loan, link);
-        tw_give(context, TW_ON_DEVICE, loan->pointer);
+        tw_give(context, loan->place, loan->pointer);
         forget(loan);
     }
 }
@@ -157,12 +170,12 @@ static CUresult borrow(CUcontext context, CUmemoryPool pool, uint64_t size, tw_l
     if (pool->limit && size > pool->limit - pool->values[CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT])
         return CUDA_ERROR_OUT_OF_MEMORY;
     uint64_t pointer;
-    TW_TRY(tw_take(context, TW_ON_DEVICE, size, 0, &pointer));
+    TW_TRY(tw_take(context, place_of(pool), size, 0, &pointer));
     if (!(*result = malloc(sizeof **result))) {
-        tw_give(context, TW_ON_DEVICE, pointer);
+        tw_give(context, place_of(pool), pointer);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    **result = (tw_loan){.context = context, .pool = pool, .pointer = pointer};
+    **result = (tw_loan){.context = context, .pool = pool, .place = place_of(pool), .pointer = pointer};
     return CUDA_SUCCESS;
 }
 
@@ -179,7 +192,7 @@ static CUresult try_lending(CUcontext context, CUmemoryPool pool, CUstream strea
         set_in_use(loan, stream);
         loan->graphs = !stream;
         TAILQ_INSERT_TAIL(&context->loans.lent, loan, link);
-        tw_label(context, TW_ON_DEVICE, loan->pointer, size, loan);
+        tw_label(context, loan->place, loan->pointer, size, loan);
         *lent = loan;
     }
     pthread_mutex_unlock(&lock);
@@ -188,7 +201,7 @@ static CUresult try_lending(CUcontext context, CUmemoryPool pool, CUstream strea
 
 static CUresult lend(CUcontext context, CUmemoryPool pool, CUstream stream, uint64_t size, tw_loan **loan)
 {
-    if (size > tw_driver.devices[context->device]->memory_bytes)
+    if (place_of(pool) == TW_ON_DEVICE && size > tw_driver.devices[context->device]->memory_bytes)
         return CUDA_ERROR_OUT_OF_MEMORY;
     CUresult result = try_lending(context, pool, stream, size, loan);
     if (result != CUDA_ERROR_OUT_OF_MEMORY)
@@ -208,21 +221,34 @@ static CUresult capture_allocation(CUdeviceptr *pointer, size_t size, CUdevice d
     return CUDA_SUCCESS;
 }
 
+// The memory is that device's context's, where it is free at once.
+static CUresult lend_elsewhere(CUmemoryPool pool, uint64_t size, tw_loan **loan)
+{
+    CUcontext wanted;
+    TW_TRY(tw_context_on(pool->kind, &wanted));
+    TW_ENTER(context, wanted);
+    return lend(context, pool, &context->side_stream, size, loan);
+}
+
 CUresult tw_allocate_in_stream(CUdeviceptr *pointer, size_t size, CUmemoryPool pool, CUstream stream)
 {
     CUstream given = stream;
     TW_ENTER_STREAM(context, stream);
     TW_REQUIRE(pointer);
     TW_TRY(pool ? check_pool(pool) : pool_of(context->device, false, &pool));
-    if (pool->device != context->device)
-        return tw_unsupported("allocating from another device's pool");
+    tw_error error;
+    if (place_of(pool) == TW_MANAGED && !tw_can_manage(context, &error))
+        return tw_report(&error);
     *pointer = 0;
     if (!size)
         return CUDA_SUCCESS;
     if (tw_capture_count && tw_is_in_capture(given))
-        return capture_allocation(pointer, size, pool->device, given);
+        return place_of(pool) == TW_ON_DEVICE
+                   ? capture_allocation(pointer, size, pool->kind, given)
+                   : tw_unsupported("capturing an allocation of host or managed memory");
     tw_loan *loan;
-    TW_TRY(lend(context, pool, stream, size, &loan));
+    bool is_elsewhere = place_of(pool) == TW_ON_DEVICE && pool->kind != context->device;
+    TW_TRY(is_elsewhere ? lend_elsewhere(pool, size, &loan) : lend(context, pool, stream, size, &loan));
     *pointer = loan->pointer;
     return CUDA_SUCCESS;
 }
@@ -233,7 +259,7 @@ static void return_if_unwanted(tw_loan *loan, tw_ticket ticket, uint64_t stream_
     CUcontext context = loan->context;
     if (loan->in_use || loan->graphs)
         return;
-    tw_label(context, TW_ON_DEVICE, loan->pointer, 0, NULL);
+    tw_label(context, loan->place, loan->pointer, 0, NULL);
     loan->ticket = ticket;
     loan->stream_serial = stream_serial;
     TAILQ_REMOVE(&context->loans.lent, loan, link);
@@ -260,6 +286,16 @@ CUresult tw_loan_end(tw_loan *loan)
 CUresult tw_loan_to_graph(CUcontext context, uint64_t size, tw_loan **loan)
 {
     return lend(context, &graph_pools[context->device], NULL, size, loan);
+}
+
+CUresult tw_loan_to_condition(CUcontext context, tw_loan **loan)
+{
+    return lend(context, &condition_pool, NULL, sizeof(uint32_t), loan);
+}
+
+bool tw_loan_is_condition(const tw_loan *loan)
+{
+    return loan && loan->pool == &condition_pool;
 }
 
 tw_loan *tw_loan_share(tw_loan *loan)
@@ -309,7 +345,7 @@ CUresult tw_free_in_stream(CUdeviceptr pointer, CUstream stream)
     if (!pointer)
         return CUDA_SUCCESS;
     tw_range range = tw_locate(pointer);
-    TW_REQUIRE(range.place == TW_ON_DEVICE && range.start == pointer);
+    TW_REQUIRE((range.place == TW_ON_DEVICE || range.loan) && range.start == pointer);
     // A ticket means nothing to another context.
     if (range.context != context) {
         TW_TRY(tw_stream_finish(stream));
@@ -321,38 +357,52 @@ CUresult tw_free_in_stream(CUdeviceptr pointer, CUstream stream)
     return loan ? take_back(loan, end, stream->serial) : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-static CUresult check_kind(const CUmemLocation *location, CUmemAllocationType type)
+static CUresult kind_of(const CUmemLocation *location, CUmemAllocationType type, int *kind)
 {
+    static const int places[] = {[CU_MEM_LOCATION_TYPE_INVALID] = ANYWHERE,
+                                 [CU_MEM_LOCATION_TYPE_HOST] = ON_HOST,
+                                 [CU_MEM_LOCATION_TYPE_HOST_NUMA] = ON_FIRST_NODE};
     TW_TRY(tw_ready());
-    TW_REQUIRE(location && location->type && location->type <= CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT &&
-               type && type <= CU_MEM_ALLOCATION_TYPE_MANAGED);
-    if (location->type != CU_MEM_LOCATION_TYPE_DEVICE || type != CU_MEM_ALLOCATION_TYPE_PINNED)
-        return tw_unsupported("a pool of host or managed memory");
-    TW_REQUIRE(!tw_device_ready(location->id));
+    bool is_managed = type == CU_MEM_ALLOCATION_TYPE_MANAGED;
+    TW_REQUIRE(location && location->type < TW_COUNT(places) &&
+               (is_managed || (type == CU_MEM_ALLOCATION_TYPE_PINNED && location->type)));
+    bool is_device = location->type == CU_MEM_LOCATION_TYPE_DEVICE;
+    TW_REQUIRE(is_device ? !tw_device_ready(location->id)
+                         : location->type != CU_MEM_LOCATION_TYPE_HOST_NUMA || !location->id);
+    *kind = (is_device ? location->id : places[location->type]) + (is_managed ? LOCATIONS : 0);
     return CUDA_SUCCESS;
+}
+
+static CUresult check_wishes(const CUmemPoolProps *wishes, int *kind)
+{
+    TW_TRY(kind_of(&wishes->location, wishes->allocType, kind));
+    TW_REQUIRE(*kind != ON_HOST || !wishes->handleTypes);
+    return wishes->handleTypes ? tw_unsupported("a pool that other processes can share") : CUDA_SUCCESS;
 }
 
 CUresult tw_check_pool_kind(const CUmemPoolProps *wishes)
 {
-    TW_TRY(check_kind(&wishes->location, wishes->allocType));
-    return wishes->handleTypes ? tw_unsupported("a pool that other processes can share") : CUDA_SUCCESS;
+    int kind = 0;
+    TW_TRY(check_wishes(wishes, &kind));
+    return kind < ANYWHERE ? CUDA_SUCCESS : tw_unsupported("a node that allocates host or managed memory");
 }
 
 TW_CALL(cuMemPoolCreate, CUmemoryPool *pool, const CUmemPoolProps *wishes)
 {
+    int kind = 0;
     TW_REQUIRE(pool && wishes);
-    TW_TRY(tw_check_pool_kind(wishes));
-    *pool = new_pool(wishes->location.id, wishes->maxSize);
+    TW_TRY(check_wishes(wishes, &kind));
+    *pool = new_pool(kind, wishes->maxSize);
     return *pool ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 TW_CALL(cuMemPoolDestroy, CUmemoryPool pool)
 {
     TW_TRY(check_pool(pool));
-    TW_REQUIRE(pool != default_pools[pool->device]);
+    TW_REQUIRE(pool != default_pools[pool->kind]);
     pthread_mutex_lock(&lock);
-    if (chosen_pools[pool->device] == pool)
-        chosen_pools[pool->device] = NULL;
+    if (chosen_pools[pool->kind] == pool)
+        chosen_pools[pool->kind] = NULL;
     pool->is_destroyed = true;
     end_if_unused(pool);
     pthread_mutex_unlock(&lock);
@@ -365,37 +415,41 @@ TW_CALL(cuDeviceGetDefaultMemPool, CUmemoryPool *pool, CUdevice device)
     return pool_of(device, true, pool);
 }
 
-TW_CALL(cuDeviceGetMemPool, CUmemoryPool *pool, CUdevice device)
-{
-    return pool_of(device, false, pool);
-}
-
-TW_CALL(cuDeviceSetMemPool, CUdevice device, CUmemoryPool pool)
-{
-    TW_TRY(check_pool(pool));
-    TW_REQUIRE(pool->device == device);
-    pthread_mutex_lock(&lock);
-    chosen_pools[device] = pool;
-    pthread_mutex_unlock(&lock);
-    return CUDA_SUCCESS;
-}
-
 TW_CALL(cuMemGetDefaultMemPool, CUmemoryPool *pool, CUmemLocation *location, CUmemAllocationType type)
 {
-    TW_TRY(check_kind(location, type));
-    return pool_of(location->id, true, pool);
+    int kind = 0;
+    TW_TRY(kind_of(location, type, &kind));
+    return pool_of(kind, true, pool);
 }
 
 TW_CALL(cuMemGetMemPool, CUmemoryPool *pool, CUmemLocation *location, CUmemAllocationType type)
 {
-    TW_TRY(check_kind(location, type));
-    return pool_of(location->id, false, pool);
+    int kind = 0;
+    TW_TRY(kind_of(location, type, &kind));
+    return pool_of(kind, false, pool);
 }
 
 TW_CALL(cuMemSetMemPool, CUmemLocation *location, CUmemAllocationType type, CUmemoryPool pool)
 {
-    TW_TRY(check_kind(location, type));
-    return cuDeviceSetMemPool(location->id, pool);
+    int kind = 0;
+    TW_TRY(kind_of(location, type, &kind));
+    TW_TRY(check_pool(pool));
+    TW_REQUIRE(pool->kind == kind);
+    TW_LOCK(&lock);
+    chosen_pools[kind] = pool;
+    return CUDA_SUCCESS;
+}
+
+TW_CALL(cuDeviceGetMemPool, CUmemoryPool *pool, CUdevice device)
+{
+    return cuMemGetMemPool(pool, &(CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, device},
+                           CU_MEM_ALLOCATION_TYPE_PINNED);
+}
+
+TW_CALL(cuDeviceSetMemPool, CUdevice device, CUmemoryPool pool)
+{
+    return cuMemSetMemPool(&(CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, device},
+                           CU_MEM_ALLOCATION_TYPE_PINNED, pool);
 }
 
 // A pool keeps nothing that it could give up, beyond the loans whose work has finished meanwhile.
@@ -474,14 +528,29 @@ TW_CALL(cuMemPoolSetAttribute, CUmemoryPool pool, CUmemPool_attribute attribute,
     return CUDA_SUCCESS;
 }
 
-// No device is another's peer, so only the pool's own has access, and always has.
+// No device is another's peer, so only a device's pool's own has access, and always has.
 TW_CALL(cuMemPoolGetAccess, CUmemAccess_flags *flags, CUmemoryPool pool, CUmemLocation *location)
 {
     TW_TRY(check_pool(pool));
-    TW_REQUIRE(flags && location && location->type == CU_MEM_LOCATION_TYPE_DEVICE);
-    TW_TRY(tw_device_ready(location->id));
-    *flags =
-        location->id == pool->device ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    TW_REQUIRE(flags && location && location->type);
+    bool is_device = location->type == CU_MEM_LOCATION_TYPE_DEVICE;
+    TW_TRY(is_device ? tw_device_ready(location->id) : CUDA_SUCCESS);
+    bool has_access = place_of(pool) == TW_ON_DEVICE
+                          ? is_device && location->id == pool->kind
+                          : place_of(pool) == TW_MANAGED || !is_device || pool->guests >> location->id & 1;
+    *flags = has_access ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    return CUDA_SUCCESS;
+}
+
+// Kernels that can reach pinned memory always can, so this is only remembered.
+static CUresult invite(CUmemoryPool pool, const CUmemAccessDesc *wish)
+{
+    if (place_of(pool) != TW_PINNED || wish->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
+        return CUDA_ERROR_INVALID_DEVICE;
+    TW_REQUIRE(!wish->flags || wish->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+    if (!tw_driver.devices[wish->location.id]->maps_host_memory)
+        return tw_unsupported("mapping host memory into this device");
+    pool->guests ^= (uint64_t)1 << wish->location.id;
     return CUDA_SUCCESS;
 }
 
@@ -494,7 +563,7 @@ TW_CALL(cuMemPoolSetAccess, CUmemoryPool pool, const CUmemAccessDesc *wishes, si
         CUmemLocation location = wishes[i].location;
         TW_TRY(cuMemPoolGetAccess(&flags, pool, &location));
         if (flags != wishes[i].flags)
-            return CUDA_ERROR_INVALID_DEVICE;
+            TW_TRY(invite(pool, &wishes[i]));
     }
     return CUDA_SUCCESS;
 }

@@ -4,11 +4,13 @@
 #define TW_CLIENT_LIBCUDA_POOL_H
 
 #include "client_libcuda/backlog.h"
+#include "client_libcuda/memory.h"
 
 // One allocation.
 typedef struct tw_loan {
     CUcontext context; // NULL once it has ended
     CUmemoryPool pool; // NULL for ordinary memory that was freed in a stream
+    tw_place place;
     uint64_t pointer, size;
     _Atomic bool in_use;
     _Atomic unsigned graphs; // nodes that name it, and keep its address whether or not it is in use
@@ -33,6 +35,9 @@ CUresult tw_loan_end(tw_loan *loan);
 CUresult tw_check_pool_kind(const CUmemPoolProps *wishes);
 // For an allocation node, which gets the first share.
 CUresult tw_loan_to_graph(CUcontext context, uint64_t size, tw_loan **loan);
+// The same for a conditional handle's value, which does not count as graph memory.
+CUresult tw_loan_to_condition(CUcontext context, tw_loan **loan);
+bool tw_loan_is_condition(const tw_loan *loan);
 tw_loan *tw_loan_share(tw_loan *loan);
 void tw_loan_unshare(tw_loan *loan);
 // Notes that a launch has allocated it, or freed it.

@@ -162,25 +162,33 @@ CUresult tw_context_finish(CUcontext context, uint64_t deadline)
     return tw_wait_until(context, end, deadline);
 }
 
-TW_CALL(cuStreamCreate, CUstream *result, unsigned flags)
+CUstream tw_stream_borrow(CUcontext context)
+{
+    CUstream stream = tw_handle_new(TW_STREAM, sizeof *stream, context);
+    if (stream) {
+        stream->flags = CU_STREAM_NON_BLOCKING;
+        stream->serial = tw_unique_number();
+    }
+    return stream;
+}
+
+TW_CALL(cuStreamCreateWithPriority, CUstream *result, unsigned flags, int priority)
 {
     TW_ENTER(context, NULL);
     TW_REQUIRE(result && flags <= CU_STREAM_NON_BLOCKING);
-    CUstream stream = tw_handle_new(TW_STREAM, sizeof *stream, context);
+    CUstream stream = tw_stream_borrow(context);
     if (!stream)
         return CUDA_ERROR_OUT_OF_MEMORY;
     stream->number = stream->handle.id + 1;
     stream->flags = flags;
-    stream->serial = tw_unique_number();
+    stream->priority = tw_clamp_priority(priority);
     *result = stream;
     return CUDA_SUCCESS;
 }
 
-// CUDA clamps a priority to the device's range, which here is 0 to 0.
-TW_CALL(cuStreamCreateWithPriority, CUstream *result, unsigned flags, int priority)
+TW_CALL(cuStreamCreate, CUstream *result, unsigned flags)
 {
-    (void)priority;
-    return cuStreamCreate(result, flags);
+    return cuStreamCreateWithPriority(result, flags, 0);
 }
 
 TW_CALL(cuStreamDestroy_v2, CUstream stream)
@@ -274,6 +282,13 @@ static CUresult wait_for_point(CUcontext waiter, void *data, CUresult status)
     return result == CUDA_ERROR_NOT_READY ? result : CUDA_SUCCESS;
 }
 
+CUresult tw_stream_join(CUstream stream, CUstream leader)
+{
+    foreign_point point = {leader->handle.context, leader->handle.context->serial, 0};
+    TW_TRY(tw_submit(leader, &(Tw__Command)TW_COMMAND(MARK, .mark = &tw_nothing), NULL, 0, &point.ticket));
+    return tw_submit_task(stream, wait_for_point, &point, sizeof point);
+}
+
 CUresult tw_stream_wait_event(CUstream stream, CUevent event)
 {
     TW_ENTER_STREAM(context, stream);
@@ -291,6 +306,53 @@ CUresult tw_stream_wait_event(CUstream stream, CUevent event)
     if (owner != context)
         return tw_submit_task(stream, wait_for_point, &point, sizeof point);
     return event->stream_serial == stream->serial ? CUDA_SUCCESS : tw_stream_follow(stream, point.ticket);
+}
+
+static CUresult record_after_all(CUstream stream, CUevent event)
+{
+    tw_ticket end;
+    TW_TRY(tw_work_end(stream->handle.context, NULL, &end));
+    TW_TRY(tw_stream_follow(stream, end));
+    return tw_event_record(event, stream);
+}
+
+static CUresult hold_all(CUstream stream, CUevent event)
+{
+    stream->holds_all = true;
+    return tw_stream_wait_event(stream, event);
+}
+
+static CUresult use_whole_context(CUcontext wanted, CUevent event, CUresult use(CUstream, CUevent))
+{
+    TW_ENTER(context, wanted);
+    TW_TRY(tw_handle_check(event, TW_EVENT));
+    TW_TRY(tw_capture_refuse_context(context));
+    TW_TRY(tw_capture_refuse_event(event));
+    CUstream stream = tw_stream_borrow(context);
+    if (!stream)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = use(stream, event);
+    tw_handle_free(stream);
+    return result;
+}
+
+TW_CALL(cuCtxRecordEvent, CUcontext context, CUevent event)
+{
+    return use_whole_context(context, event, record_after_all);
+}
+
+TW_CALL(cuCtxWaitEvent, CUcontext context, CUevent event)
+{
+    return use_whole_context(context, event, hold_all);
+}
+
+TW_CALL(cuStreamGetGreenCtx, CUstream stream, CUgreenCtx *green)
+{
+    stream = TW_OR_DEFAULT(stream);
+    TW_ENTER_STREAM(context, stream);
+    TW_REQUIRE(green);
+    *green = NULL;
+    return CUDA_SUCCESS;
 }
 
 static bool has_time(CUevent event)

@@ -2,6 +2,7 @@
 #ifndef TW_CLIENT_LIBCUDA_STREAM_H
 #define TW_CLIENT_LIBCUDA_STREAM_H
 
+#include "client_libcuda/attribute.h"
 #include "client_libcuda/backlog.h"
 #include "client_libcuda/capture.h"
 #include "client_libcuda/handle.h"
@@ -10,12 +11,15 @@ struct CUstream_st {
     tw_handle handle;
     uint32_t number; // for the worker, which orders stream 0 with all other work
     unsigned flags;
-    bool wanders; // a per-thread stream whose thread has used several contexts
+    bool wanders;   // a per-thread stream whose thread has used several contexts
+    bool holds_all; // while it is held, so is all the program's later work in the context
+    _Atomic int priority;
     uint64_t serial;
     _Atomic uint64_t last;       // its last command that was sent at once
     _Atomic tw_ticket last_held; // its last entry in the backlog, or 0
     tw_captured captured;
     struct tw_plan *plan; // of a stream that only records, for that plan
+    CUlaunchAttribute hints[TW_STREAM_HINTS];
 };
 
 struct CUevent_st {
@@ -63,6 +67,11 @@ CUresult tw_stream_finish(CUstream stream);
 // Waits until nothing in the backlog holds the stream, or with NULL any stream.
 CUresult tw_pass_backlog(CUcontext context, CUstream stream);
 CUresult tw_context_finish(CUcontext context, uint64_t deadline);
+
+// A stream for our own use, whose work the worker orders with all other. NULL when memory has run out.
+CUstream tw_stream_borrow(CUcontext context);
+// Makes later work in `stream` wait for what `leader`, which may be another context's, has so far.
+CUresult tw_stream_join(CUstream stream, CUstream leader);
 
 // These take any stream handle but NULL.
 CUresult tw_event_record(CUevent event, CUstream stream);

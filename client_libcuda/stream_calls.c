@@ -91,10 +91,25 @@ TW_STREAM_CALL(cuEventRecord, CUevent event, CUstream stream)
     }
 
 GETTER(cuStreamGetFlags, unsigned, stream->flags)
-GETTER(cuStreamGetPriority, int, 0)
+GETTER(cuStreamGetPriority, int, stream->priority)
 GETTER(cuStreamGetId, unsigned long long, stream->serial)
 GETTER(cuStreamGetDevice, CUdevice, context->device)
 GETTER(cuStreamGetCtx, CUcontext, context)
+
+TW_STREAM_CALL(cuStreamGetAttribute, CUstream stream, CUstreamAttrID id, CUstreamAttrValue *value)
+{
+    return tw_stream_get_attribute(TW_OR_DEFAULT(stream), id, value);
+}
+
+TW_STREAM_CALL(cuStreamSetAttribute, CUstream stream, CUstreamAttrID id, const CUstreamAttrValue *value)
+{
+    return tw_stream_set_attribute(TW_OR_DEFAULT(stream), id, value);
+}
+
+TW_STREAM_CALL(cuStreamCopyAttributes, CUstream to, CUstream from)
+{
+    return tw_stream_copy_attributes(TW_OR_DEFAULT(to), TW_OR_DEFAULT(from));
+}
 
 TW_STREAM_CALL(cuStreamGetCtx_v2, CUstream stream, CUcontext *result, CUgreenCtx *green)
 {

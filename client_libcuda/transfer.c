@@ -80,6 +80,12 @@ static CUresult copy_later(CUcontext context, void *data, CUresult status)
     return status ? status : copy_across(&job->copy, &job->to, &job->from, false);
 }
 
+// Whether a blocking call that uses the memory returns only when the work is done.
+static bool is_awaited(const tw_range *range)
+{
+    return tw_is_on_host(range) || range->flags & TW_SYNC_MEMOPS;
+}
+
 static CUresult route(checked *job, CUstream stream, unsigned how)
 {
     CUcontext context = stream->handle.context;
@@ -88,8 +94,7 @@ static CUresult route(checked *job, CUstream stream, unsigned how)
     bool reaches_from = from->context == context, on_host = tw_is_on_host(to) && tw_is_on_host(from);
     if (reaches_to && reaches_from && !(on_host && blocking)) {
         TW_TRY(tw_submit(stream, &(Tw__Command)TW_COMMAND(COPY, .copy = &job->copy), NULL, 0, NULL));
-        return blocking && (tw_is_on_host(to) || tw_is_on_host(from)) ? tw_stream_finish(stream)
-                                                                      : CUDA_SUCCESS;
+        return blocking && (is_awaited(to) || is_awaited(from)) ? tw_stream_finish(stream) : CUDA_SUCCESS;
     }
     // Only pageable memory is used before an asynchronous call returns.
     if (how & TW_IN_ORDER || (!blocking && to->place != TW_PAGEABLE && from->place != TW_PAGEABLE))
@@ -147,11 +152,12 @@ static CUresult copy_rows(Tw__Copy copy, CUstream stream, unsigned how)
     return copy_rows(piece, given, how);
 }
 
+// Memory that a stream has freed is no longer found, but is still there for the work before that.
 static CUresult copy_now(uint64_t to, uint64_t from, size_t size)
 {
-    checked job = {.copy = TW_MESSAGE(copy, .to = to, .from = from, .width = size, .height = 1)};
-    TW_TRY(check_copy(&job, 0));
-    return copy_across(&job.copy, &job.to, &job.from, false);
+    const Tw__Copy copy = TW_MESSAGE(copy, to, size, from, size, size, 1);
+    const tw_range to_range = tw_locate(to), from_range = tw_locate(from);
+    return copy_across(&copy, &to_range, &from_range, false);
 }
 
 CUresult tw_read_now(void *to, uint64_t from, size_t size)
@@ -280,6 +286,6 @@ CUresult tw_fill(Tw__Fill fill, CUstream stream, unsigned how)
         stream = &owner->legacy_stream;
     }
     TW_TRY(tw_submit(stream, &(Tw__Command)TW_COMMAND(FILL, .fill = &fill), NULL, 0, NULL));
-    bool waits = owner != context || (how & TW_BLOCKING && tw_is_on_host(&range));
+    bool waits = owner != context || (how & TW_BLOCKING && is_awaited(&range));
     return waits ? tw_stream_finish(stream) : CUDA_SUCCESS;
 }

@@ -20,7 +20,7 @@ CUresult tw_copy_3d(const CUDA_MEMCPY3D *given, CUstream stream, unsigned how);
 CUresult tw_copy_3d_peer(const CUDA_MEMCPY3D_PEER *given, CUstream stream, unsigned how);
 CUresult tw_fill(Tw__Fill fill, CUstream stream, unsigned how);
 
-// For any memory, and outside the order of all streams.
+// For any memory that was checked, and outside the order of all streams.
 CUresult tw_read_now(void *to, uint64_t from, size_t size);
 CUresult tw_write_now(uint64_t to, const void *from, size_t size);
 

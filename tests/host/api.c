@@ -116,7 +116,7 @@ int main(int argc, char **argv)
         {"order", test_order},       {"host_memory", test_host_memory}, {"pools", test_pools},
         {"linker", test_linker},     {"graphs", test_graphs},           {"capture", test_capture},
         {"code", test_code},         {"virtual", test_virtual_memory},  {"lifetimes", test_lifetimes},
-        {"devices", test_devices},
+        {"devices", test_devices},   {"attributes", test_attributes},   {"conditionals", test_conditionals},
     };
     int failed = failures, ran = 0;
     for (size_t i = 0; i < sizeof groups / sizeof *groups; i++) {

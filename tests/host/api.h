@@ -63,6 +63,8 @@ int test_capture(void);
 int test_virtual_memory(void);
 int test_lifetimes(void);
 int test_devices(void);
+int test_attributes(void);
+int test_conditionals(void);
 // What test_devices runs in another process.
 int describe_devices(void);
 

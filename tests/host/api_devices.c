@@ -28,7 +28,8 @@ static side open_other(void)
     side other = {.device = device_count() > 1};
     CUmodule code;
     OK(cuCtxCreate(&other.context, NULL, 0, other.device));
-    OK(cuModuleLoadData(&code, ptx) | cuModuleGetFunction(&other.step, code, "step"));
+    OK(cuModuleLoadData(&code, ptx));
+    OK(cuModuleGetFunction(&other.step, code, "step"));
     other.stream = new_stream(CU_STREAM_NON_BLOCKING);
     other.word = new_words(1, 2);
     OK(cuCtxPopCurrent(NULL));
@@ -55,7 +56,8 @@ static void copies_and_events_cross(void **state)
     hold(stream, &gate);
     OK(launch_step(step, stream, word, 1));
     OK(cuMemcpyPeerAsync(other.word, other.context, word, context, 4, stream));
-    OK(cuEventRecord(sent, stream) | cuStreamWaitEvent(other.stream, sent, 0));
+    OK(cuEventRecord(sent, stream));
+    OK(cuStreamWaitEvent(other.stream, sent, 0));
     step_there(&other, other.word, 2);
     FAILS(cuStreamQuery(other.stream), NOT_READY);
     FAILS(cuEventRecord(sent, other.stream), INVALID_HANDLE);
@@ -68,6 +70,47 @@ static void copies_and_events_cross(void **state)
     EQUAL(found, other.device);
     OK(cuStreamGetDevice(other.stream, &found));
     EQUAL(found, other.device);
+    OK(cuCtxDestroy(other.context));
+}
+
+static void a_whole_context_can_lead_or_wait(void **state)
+{
+    (void)state;
+    side other = open_other();
+    CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
+    CUevent all = new_event(CU_EVENT_DISABLE_TIMING);
+    sem_t gate;
+    step_there(&other, other.word, 0);
+    hold(stream, &gate);
+    OK(cuCtxRecordEvent(context, all));
+    OK(cuCtxWaitEvent(other.context, all));
+    step_there(&other, other.word, 1);
+    usleep(20000);
+    FAILS(cuEventQuery(all), NOT_READY);
+    FAILS(cuStreamQuery(other.stream), NOT_READY);
+    FAILS(cuCtxRecordEvent(other.context, all), INVALID_HANDLE);
+    sem_post(&gate);
+    OK(cuStreamSynchronize(other.stream));
+    OK(cuStreamQuery(stream));
+    EQUAL(read_word(other.word), 19);
+    OK(cuCtxDestroy(other.context));
+}
+
+static void a_graph_runs_in_another_contexts_stream(void **state)
+{
+    (void)state;
+    side other = open_other();
+    CUdeviceptr word = new_words(1, 1);
+    CUgraph graph = new_graph();
+    add_step(graph, NULL, word, 1);
+    CUgraphExec executable = instantiate(graph);
+    OK(cuMemcpyPeerAsync(word, context, other.word, other.context, 4, other.stream));
+    OK(cuGraphLaunch(executable, other.stream));
+    OK(cuMemcpyPeerAsync(other.word, other.context, word, context, 4, other.stream));
+    OK(cuStreamSynchronize(other.stream));
+    EQUAL(read_word(other.word), 7);
+    OK(cuGraphExecDestroy(executable));
+    OK(cuGraphDestroy(graph));
     OK(cuCtxDestroy(other.context));
 }
 
@@ -106,12 +149,21 @@ static void each_device_has_its_own_primary_context(void **state)
     CUdeviceptr words[2];
     for (CUdevice device = 0; device < 2; device++) {
         CUdevice found = -1;
-        OK(cuDevicePrimaryCtxRetain(&primaries[device], device) | cuCtxPushCurrent(primaries[device]));
+        OK(cuDevicePrimaryCtxRetain(&primaries[device], device));
+        OK(cuCtxPushCurrent(primaries[device]));
         words[device] = new_words(1, 7);
-        OK(cuCtxGetDevice(&found) | cuCtxPopCurrent(NULL));
+        OK(cuCtxGetDevice(&found));
+        OK(cuCtxPopCurrent(NULL));
         EQUAL(found, device);
     }
-    int can = -1;
+    CUmemoryPool pool;
+    CUdeviceptr lent;
+    int can = -1, ordinal = -1;
+    OK(cuDeviceGetDefaultMemPool(&pool, 1));
+    OK(cuMemAllocFromPoolAsync(&lent, 4, pool, NULL));
+    OK(cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, lent));
+    OK(cuMemFreeAsync(lent, NULL));
+    EQUAL(ordinal, 1);
     OK(cuDeviceCanAccessPeer(&can, 0, 1));
     EQUAL(cuCtxEnablePeerAccess(primaries[1], 0), can ? CUDA_SUCCESS : CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
     OK(cuDevicePrimaryCtxReset(0));
@@ -195,6 +247,8 @@ int test_devices(void)
 {
     const struct CMUnitTest devices[] = {
         API_TEST(copies_and_events_cross),
+        API_TEST(a_whole_context_can_lead_or_wait),
+        API_TEST(a_graph_runs_in_another_contexts_stream),
         API_TEST(host_memory_serves_every_context),
         API_TEST(each_device_has_its_own_primary_context),
         API_TEST(the_visible_devices_can_be_chosen),

@@ -177,6 +177,43 @@ static void updates_affect_only_later_launches(void **state)
     OK(cuGraphExecDestroy(executable) | cuGraphDestroy(graph) | cuGraphDestroy(other));
 }
 
+// Two steps on the word, and one on the next, whose nodes are made in the given order.
+static CUgraph new_chains(CUdeviceptr word, const unsigned order[3], unsigned addend, CUgraphNode nodes[3])
+{
+    CUgraph graph = new_graph();
+    for (size_t i = 0; i < 3; i++)
+        nodes[order[i]] = add_step(graph, NULL, word + (order[i] == 2 ? 4 : 0), addend + order[i]);
+    OK(cuGraphAddDependencies(graph, &nodes[0], &nodes[1], NULL, 1));
+    return graph;
+}
+
+static void an_update_pairs_nodes_by_their_edges(void **state)
+{
+    (void)state;
+    CUdeviceptr word = new_words(2, 0);
+    CUgraphNode nodes[3], others[3];
+    CUgraphExecUpdateResultInfo info;
+    CUgraph graph = new_chains(word, (unsigned[]){0, 1, 2}, 0, nodes);
+    CUgraph swapped = new_chains(word, (unsigned[]){2, 0, 1}, 0, others);
+    CUgraphExec executable = instantiate(graph);
+    FAILS(cuGraphExecUpdate(executable, swapped, &info), GRAPH_EXEC_UPDATE_FAILURE);
+    EQUAL(info.result, CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED);
+    EQUAL(info.errorNode == others[1] || info.errorNode == others[2], true);
+
+    CUgraph reordered = new_chains(word, (unsigned[]){1, 2, 0}, 10, others);
+    OK(cuGraphExecUpdate(executable, reordered, &info));
+    EQUAL(run_from_one(executable, word), 3 * 13 + 11);
+    OK(cuGraphExecKernelNodeSetParams(executable, nodes[0], STEP(word, 0)));
+    EQUAL(run_from_one(executable, word), 3 * 3 + 11);
+    OK(cuGraphKernelNodeSetAttribute(others[0], CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
+                                     &(CUkernelNodeAttrValue){.cooperative = 1}));
+    FAILS(cuGraphExecUpdate(executable, reordered, &info), GRAPH_EXEC_UPDATE_FAILURE);
+    EQUAL(info.result, CU_GRAPH_EXEC_UPDATE_ERROR_ATTRIBUTES_CHANGED);
+    EQUAL(info.errorNode, others[0]);
+    OK(cuGraphExecDestroy(executable) | cuGraphDestroy(graph) | cuGraphDestroy(swapped) |
+       cuGraphDestroy(reordered));
+}
+
 static void launches_of_one_graph_follow_each_other(void **state)
 {
     (void)state;
@@ -259,6 +296,7 @@ int test_graphs(void)
         API_TEST(random_graphs_respect_their_edges),
         API_TEST(a_graph_tells_its_shape),
         API_TEST(updates_affect_only_later_launches),
+        API_TEST(an_update_pairs_nodes_by_their_edges),
         API_TEST(launches_of_one_graph_follow_each_other),
         API_TEST(graph_memory_lives_until_it_is_freed),
         API_TEST(a_user_object_outlives_the_last_launch),

@@ -73,6 +73,14 @@ static void advice_is_remembered(void **state)
     EQUAL(range_attribute(CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY, pointer, 2 * half), CU_DEVICE_INVALID);
     EQUAL(range_attribute(CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION, pointer, half), 0);
     FAILS(cuMemAdvise(new_words(1, 0), 4, CU_MEM_ADVISE_SET_READ_MOSTLY, device), INVALID_VALUE);
+    CUstream stream = new_stream(0);
+    CUmemLocation to = host;
+    size_t size = half;
+    OK(cuMemDiscardBatchAsync(&pointer, &size, 1, 0, stream));
+    OK(cuMemDiscardAndPrefetchBatchAsync(&pointer, &size, 1, &to, &(size_t){0}, 1, 0, stream));
+    OK(cuStreamSynchronize(stream));
+    EQUAL(range_attribute(CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION, pointer, half), CU_DEVICE_CPU);
+    FAILS(cuMemDiscardBatchAsync(&pointer, &size, 1, 1, stream), INVALID_VALUE);
 }
 
 static void managed_variables_are_shared_with_kernels(void **state)
@@ -201,7 +209,8 @@ static void a_large_unaligned_range_is_copied_whole(void **state)
     for (size_t i = 0; i < size; i++)
         from[i] = (uint8_t)(i % 251);
     CUdeviceptr device = new_words(size / 4 + 1, 0);
-    OK(cuMemHostRegister(from, size, 0) | cuMemHostRegister(memset(to, 0, size), size, 0));
+    OK(cuMemHostRegister(from, size, 0));
+    OK(cuMemHostRegister(memset(to, 0, size), size, 0));
     OK(cuMemcpyHtoDAsync(device, from, size, NULL));
     OK(cuMemcpyDtoH(to, device, size));
     EQUAL(memcmp(to, from, size), 0);

@@ -101,7 +101,8 @@ static void handles_are_refused_after_their_context(void **state)
     // New objects must not take the old ones' places: `count` would get a kernel that wants parameters.
     EQUAL(open_context(NULL), 0);
     for (int i = 0; i < 20; i++) {
-        OK(cuModuleLoadData(&module, ptx) | cuModuleGetFunction(&step, module, "step"));
+        OK(cuModuleLoadData(&module, ptx));
+        OK(cuModuleGetFunction(&step, module, "step"));
         EQUAL(new_stream(0) != stream && new_event(0) != event, true);
     }
     FAILS(cuLaunchKernel(count, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&count}, NULL), INVALID_HANDLE);
@@ -128,10 +129,12 @@ static void a_graph_is_refused_after_its_module(void **state)
     add_step(graph, NULL, word, 1);
     CUgraphExec executable = instantiate(graph);
     CUmodule other;
-    OK(cuModuleLoadData(&other, ptx) | cuModuleUnload(other));
+    OK(cuModuleLoadData(&other, ptx));
+    OK(cuModuleUnload(other));
     EQUAL(run_from_one(executable, word), 4);
     OK(cuModuleUnload(module));
-    OK(cuModuleLoadData(&module, ptx) | cuModuleGetFunction(&step, module, "give_up"));
+    OK(cuModuleLoadData(&module, ptx));
+    OK(cuModuleGetFunction(&step, module, "give_up"));
     FAILS(cuGraphLaunch(executable, NULL), INVALID_VALUE);
     OK(cuGraphExecDestroy(executable) | cuGraphDestroy(graph));
     EQUAL(read_word(word), 4);
@@ -146,7 +149,9 @@ static void handles_are_reused_in_the_end(void **state)
         end = new_event(0);
     }
     float time = -1;
-    OK(cuEventRecord(start, NULL) | cuEventRecord(end, NULL) | cuEventSynchronize(end));
+    OK(cuEventRecord(start, NULL));
+    OK(cuEventRecord(end, NULL));
+    OK(cuEventSynchronize(end));
     OK(cuEventElapsedTime(&time, start, end));
     EQUAL(time >= 0, true);
 }

@@ -95,11 +95,65 @@ static void a_pool_keeps_to_its_limit(void **state)
     OK(cuMemPoolDestroy(pool));
 }
 
+static void use_on_host(CUmemoryPool pool, bool kernels_reach)
+{
+    CUstream stream = new_stream(0);
+    CUdeviceptr pointer = 0;
+    assert_int_equal(cuMemAllocFromPoolAsync(&pointer, 4096, pool, stream), CUDA_SUCCESS);
+    OK(cuMemcpyAsync(pointer, new_words(1, 2), 4, stream));
+    if (kernels_reach)
+        OK(launch_step(step, stream, pointer, 1));
+    OK(cuStreamSynchronize(stream));
+    EQUAL(*(unsigned *)pointer, kernels_reach ? 7 : 2);
+    EQUAL(figure(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT), 4096);
+    OK(cuMemFreeAsync(pointer, stream));
+    OK(cuStreamSynchronize(stream));
+    EQUAL(figure(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT), 0);
+}
+
+static void a_pool_can_hold_pinned_memory(void **state)
+{
+    (void)state;
+    bool kernels_reach = attribute(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY);
+    CUmemAccessDesc device = {{CU_MEM_LOCATION_TYPE_DEVICE, 0}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemPoolProps wishes = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                             .location.type = CU_MEM_LOCATION_TYPE_HOST};
+    CUmemoryPool pool;
+    EQUAL(attribute(CU_DEVICE_ATTRIBUTE_HOST_MEMORY_POOLS_SUPPORTED), 1);
+    for (; wishes.location.type <= CU_MEM_LOCATION_TYPE_HOST_NUMA; wishes.location.type++) {
+        CUmemAccess_flags flags;
+        assert_int_equal(cuMemPoolCreate(&pool, &wishes), CUDA_SUCCESS);
+        OK(cuMemPoolGetAccess(&flags, pool, &device.location));
+        EQUAL(flags, CU_MEM_ACCESS_FLAGS_PROT_NONE);
+        EQUAL(cuMemPoolSetAccess(pool, &device, 1), kernels_reach ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED);
+        OK(cuMemPoolGetAccess(&flags, pool, &device.location));
+        EQUAL(flags, kernels_reach ? device.flags : CU_MEM_ACCESS_FLAGS_PROT_NONE);
+        use_on_host(pool, kernels_reach);
+        FAILS(cuDeviceSetMemPool(0, pool), INVALID_VALUE);
+        OK(cuMemPoolDestroy(pool));
+    }
+    FAILS(cuMemPoolCreate(&pool, &wishes), INVALID_VALUE);
+}
+
+static void a_pool_can_hold_managed_memory(void **state)
+{
+    (void)state;
+    if (!attribute(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY))
+        skip();
+    CUmemoryPool pool;
+    CUmemLocation anywhere = {CU_MEM_LOCATION_TYPE_NONE, 0};
+    assert_int_equal(cuMemGetDefaultMemPool(&pool, &anywhere, CU_MEM_ALLOCATION_TYPE_MANAGED), CUDA_SUCCESS);
+    use_on_host(pool, true);
+    FAILS(cuMemGetDefaultMemPool(&pool, &anywhere, CU_MEM_ALLOCATION_TYPE_PINNED), INVALID_VALUE);
+}
+
 int test_pools(void)
 {
     const struct CMUnitTest pools[] = {
         API_TEST(freed_memory_is_reused_only_in_order),
         API_TEST(a_pool_counts_its_memory),
+        API_TEST(a_pool_can_hold_pinned_memory),
+        API_TEST(a_pool_can_hold_managed_memory),
         API_TEST(a_pool_keeps_to_its_limit),
     };
     return cmocka_run_group_tests(pools, NULL, NULL);
