@@ -87,6 +87,11 @@ static backing look_at(uint64_t pointer)
     return found ? *found : (backing){0};
 }
 
+bool tw_backing_exists(uint64_t pointer)
+{
+    return look_at(pointer).serial;
+}
+
 bool tw_backing_was_visited(uint64_t pointer)
 {
     return look_at(pointer).was_visited;

@@ -14,6 +14,7 @@ typedef struct tw_visits {
 // what `is_vital` is noted.
 void tw_backing_add(uint64_t start, uint64_t size, int pages, bool is_vital);
 void tw_backing_remove(uint64_t start);
+bool tw_backing_exists(uint64_t pointer);
 bool tw_backing_was_visited(uint64_t pointer);
 
 // Makes managed memory outlive its context, at the same address.

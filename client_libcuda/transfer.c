@@ -130,6 +130,14 @@ static uint64_t first_part(const tw_range *range, uint64_t pointer, uint64_t wid
     return (pointer < inner.start ? inner.start : inner.end) - pointer;
 }
 
+// Between its own memory and another context's pinned memory, a device can copy without our threads.
+static void visit(CUcontext context, uint64_t *pointer, tw_range *range, const tw_range *other)
+{
+    if (range->place == TW_PINNED && range->context != context && other->context == context &&
+        !tw_is_on_host(other) && tw_backing_exists(*pointer) && !tw_reach(context, pointer))
+        range->context = context;
+}
+
 static CUresult copy_rows(Tw__Copy copy, CUstream stream, unsigned how)
 {
     checked job = {.copy = copy};
@@ -140,6 +148,8 @@ static CUresult copy_rows(Tw__Copy copy, CUstream stream, unsigned how)
     if (!copy.width || !copy.height)
         return CUDA_SUCCESS;
     TW_TRY(check_copy(&job, how));
+    visit(context, &job.copy.to, &job.to, &job.from);
+    visit(context, &job.copy.from, &job.from, &job.to);
     uint64_t part = first_part(&job.to, copy.to, job.copy.width);
     part = part ? part : first_part(&job.from, copy.from, job.copy.width);
     if (!part || job.copy.height > 1 || how & TW_IN_ORDER)

@@ -135,6 +135,11 @@ static void host_memory_serves_every_context(void **state)
         OK(cuStreamSynchronize(other.stream));
         EQUAL(*words[i], 16);
     }
+    OK(cuMemcpyHtoDAsync(other.word, words[0], 4, other.stream));
+    step_there(&other, other.word, 2);
+    OK(cuMemcpyDtoHAsync(words[0], other.word, 4, other.stream));
+    OK(cuStreamSynchronize(other.stream));
+    EQUAL(*words[0], 50);
     OK(cuMemFreeHost(words[0]) | cuMemFree((CUdeviceptr)words[1]) | cuMemHostUnregister(words[2]));
     free(words[2]);
     OK(cuCtxDestroy(other.context));
