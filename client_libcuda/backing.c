@@ -24,6 +24,7 @@ typedef struct backing {
 
 typedef struct tw_visit {
     uint64_t start, serial; // of the backing
+    tw_place place;
     uint64_t alias;
     LIST_ENTRY(tw_visit) link;
 } visit;
@@ -147,33 +148,34 @@ static void sweep(CUcontext context)
         next = LIST_NEXT(each, link);
         if (look_at(each->start).serial == each->serial)
             continue;
-        tw_give(context, TW_ALIAS_PAGES, each->alias);
+        tw_give(context, each->place, each->alias);
         LIST_REMOVE(each, link);
         free(each);
     }
 }
 
-static visit *begin_visit(CUcontext context, const backing *host)
+static visit *begin_visit(CUcontext context, const backing *host, tw_place place)
 {
     sweep(context);
     int pages = borrow_pages(host);
     if (pages < 0)
         return NULL;
     visit *added = malloc(sizeof *added);
-    uint64_t alias = added ? tw_share_pages(context, TW_ALIAS_PAGES, pages, host->size) : 0;
+    uint64_t alias = added ? tw_share_pages(context, place, pages, host->size) : 0;
     close(pages);
     if (!alias) {
         free(added);
         return NULL;
     }
-    *added = (visit){.start = host->start, .serial = host->serial, .alias = alias};
+    *added = (visit){.start = host->start, .serial = host->serial, .place = place, .alias = alias};
     LIST_INSERT_HEAD(&context->visits.all, added, link);
     return added;
 }
 
 CUresult tw_reach(CUcontext context, uint64_t *pointer)
 {
-    if (tw_locate(*pointer).place == TW_REGISTERED)
+    const tw_place place = tw_locate(*pointer).place;
+    if (place == TW_REGISTERED)
         TW_TRY(tw_registered_alias(pointer));
     if (tw_context_around(*pointer) == context)
         return CUDA_SUCCESS;
@@ -188,7 +190,7 @@ CUresult tw_reach(CUcontext context, uint64_t *pointer)
     const visit *found = LIST_FIRST(&context->visits.all);
     while (found && found->serial != host.serial)
         found = LIST_NEXT(found, link);
-    if (!found && !(found = begin_visit(context, &host)))
+    if (!found && !(found = begin_visit(context, &host, place == TW_MANAGED ? place : TW_ALIAS_PAGES)))
         return CUDA_ERROR_OUT_OF_MEMORY;
     *pointer += found->alias - found->start;
     return CUDA_SUCCESS;

@@ -116,8 +116,7 @@ static void offer(CUcontext context, entry *task)
 static void send_command(CUcontext context, entry *item)
 {
     // A failure is the link's fault, which every wait reports.
-    if (!item->sends ||
-        tw_link_send(&context->link, &item->kept.command, item->bytes, item->size, &item->number))
+    if (!item->sends || tw_send_work(context, &item->kept.command, item->bytes, item->size, &item->number))
         return;
     tw_note_work(context, item->number, item->is_blocking);
     if (item->is_legacy)
@@ -148,7 +147,6 @@ static void release(CUcontext context, entry *first)
     freed next;
     for (size_t i = 0; i < TW_COUNT(next.queues); i++)
         STAILQ_INIT(&next.queues[i]);
-    tw_edges_merge();
     for (entry *item = first; item; item = take_most_urgent(&next)) {
         send_command(context, item);
         for (const edge *to = item->followers; to; to = to->next) {
@@ -171,13 +169,6 @@ static void release(CUcontext context, entry *first)
     pthread_cond_broadcast(&backlog->moved);
 }
 
-// Passes on the result of a wait or a query, after which the program may look at what kernels wrote.
-static CUresult merged(CUresult result)
-{
-    tw_edges_merge();
-    return result;
-}
-
 // Leaves the lock meanwhile.
 static void run_task(CUcontext context, entry *item)
 {
@@ -187,7 +178,8 @@ static void run_task(CUcontext context, entry *item)
     context->users++;
     backlog->free_threads--;
     pthread_mutex_unlock(&backlog->lock);
-    CUresult result = item->task(context, item->bytes, merged(tw_link_wait(&context->link, item->number)));
+    CUresult result =
+        item->task(context, item->bytes, tw_after_work(context, tw_link_wait(&context->link, item->number)));
     pthread_mutex_lock(&backlog->lock);
     context->users--;
     backlog->free_threads++;
@@ -381,7 +373,7 @@ tw_ticket tw_backlog_number(CUcontext context, tw_ticket ticket, uint64_t deadli
 // No command has a number as high as a held ticket's, so the link takes that for unfinished.
 CUresult tw_poll(CUcontext context, tw_ticket ticket)
 {
-    return merged(tw_link_query(&context->link, tw_backlog_number(context, ticket, 0)));
+    return tw_after_work(context, tw_link_query(&context->link, tw_backlog_number(context, ticket, 0)));
 }
 
 CUresult tw_wait_until(CUcontext context, tw_ticket ticket, uint64_t deadline)
@@ -389,7 +381,7 @@ CUresult tw_wait_until(CUcontext context, tw_ticket ticket, uint64_t deadline)
     tw_edges_merge();
     tw_ticket number = tw_backlog_number(context, ticket, deadline);
     return number & TW_HELD ? CUDA_ERROR_NOT_READY
-                            : merged(tw_link_wait_until(&context->link, number, deadline));
+                            : tw_after_work(context, tw_link_wait_until(&context->link, number, deadline));
 }
 
 CUresult tw_wait(CUcontext context, tw_ticket ticket)

@@ -43,6 +43,7 @@ static CUcontext add_context(CUdevice device)
     context->device = device;
     pthread_mutex_init(&context->memory.lock, NULL);
     pthread_mutex_init(&context->visits.lock, NULL);
+    pthread_mutex_init(&context->shadows.lock, NULL);
     TAILQ_INIT(&context->handles);
     tw_loans_init(&context->loans);
     tw_backlog_init(&context->backlog);
@@ -172,6 +173,7 @@ static void deactivate(CUcontext context)
     tw_reservations_drop(context);
     tw_loans_drop(context);
     tw_memory_drop(&context->memory);
+    tw_shadows_drop(&context->shadows);
     tw_handles_drop(context);
     tw_link_close(&context->link);
     tw_window_drop(context);

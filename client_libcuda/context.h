@@ -8,6 +8,7 @@
 #include "client_libcuda/link.h"
 #include "client_libcuda/memory.h"
 #include "client_libcuda/pool.h"
+#include "client_libcuda/shadow.h"
 #include "client_libcuda/staging.h"
 #include "client_libcuda/stream.h"
 #include "client_libcuda/texture.h"
@@ -44,6 +45,7 @@ struct CUctx_st {
     tw_link link;
     tw_memory memory;
     tw_visits visits;
+    tw_shadows shadows;
     tw_staging staging;
     tw_loans loans;
     tw_backlog backlog;
@@ -59,6 +61,12 @@ struct CUctx_st {
     _Atomic uint64_t last_work;
     _Atomic uint64_t last_blocking_work; // in a stream that the legacy stream waits for
 };
+
+// Whether its kernels can reach host memory.
+static inline bool tw_maps_host(CUcontext context)
+{
+    return tw_driver.devices[context->device]->maps_host_memory;
+}
 
 void tw_contexts_prepare(void);
 void tw_contexts_abandon(void);

@@ -43,15 +43,14 @@ void tw_edge_free(tw_edge *edge)
     free(edge);
 }
 
-// The other side may be writing its own bytes meanwhile, so no unchanged one is written.
-static void carry(tw_edge *edge, const volatile uint8_t *from, volatile uint8_t *to)
+void tw_carry_changes(volatile uint8_t *to, const volatile uint8_t *from, uint8_t *agreed, size_t size)
 {
-    if (!memcmp((const void *)from, edge->agreed, edge->size))
+    if (!memcmp((const void *)from, agreed, size))
         return;
-    for (size_t i = 0; i < edge->size; i++) {
+    for (size_t i = 0; i < size; i++) {
         uint8_t byte = from[i];
-        if (byte != edge->agreed[i])
-            to[i] = edge->agreed[i] = byte;
+        if (byte != agreed[i])
+            to[i] = agreed[i] = byte;
     }
 }
 
@@ -67,7 +66,7 @@ void tw_edges_merge_all(void)
     for (tw_edge *edge = LIST_FIRST(&all); edge; edge = LIST_NEXT(edge, link)) {
         if (edge->size && !is_mapped(edge->host))
             edge->size = 0;
-        carry(edge, edge->host, edge->copy);
-        carry(edge, edge->copy, edge->host);
+        tw_carry_changes(edge->copy, edge->host, edge->agreed, edge->size);
+        tw_carry_changes(edge->host, edge->copy, edge->agreed, edge->size);
     }
 }

@@ -87,7 +87,7 @@ static CUresult localize(CUcontext context, uint8_t *bytes)
     if (owner == context)
         return CUDA_SUCCESS;
     tw_range range = owner ? tw_locate(word) : tw_locate_kept(word);
-    if (!tw_is_on_host(&range) || range.place == TW_PAGEABLE)
+    if (range.place != TW_MANAGED && !(owner && tw_is_on_host(&range) && tw_maps_host(context)))
         return CUDA_SUCCESS;
     TW_TRY(tw_reach(context, &word));
     memcpy(bytes, &word, sizeof word);
@@ -96,8 +96,7 @@ static CUresult localize(CUcontext context, uint8_t *bytes)
 
 static CUresult localize_pointers(CUcontext context, const Tw__Kernel *info, uint8_t *bytes)
 {
-    if (!(tw_contexts_are_several() || tw_any_kept()) ||
-        !tw_driver.devices[context->device]->maps_host_memory)
+    if (!tw_contexts_are_several() && !tw_any_kept())
         return CUDA_SUCCESS;
     for (size_t i = 0; i < info->n_offsets; i++) {
         size_t end = info->offsets[i] + info->sizes[i];

@@ -19,21 +19,11 @@ typedef struct advice {
     uint8_t accessed_by[PLACES / 8 + 1];
 } advice;
 
-bool tw_can_manage(CUcontext context, tw_error *error)
-{
-    const Tw__Device *device = tw_driver.devices[context->device];
-    return device->maps_host_memory ||
-           tw_fail(error, TW_NOT_SUPPORTED,
-                   "there is no managed memory on %s: through this driver, kernels cannot reach host memory",
-                   device->name);
-}
-
 TW_CALL(cuMemAllocManaged, CUdeviceptr *pointer, size_t size, unsigned flags)
 {
     TW_ENTER(context, NULL);
     TW_REQUIRE(pointer && size && (flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST));
-    tw_error error;
-    return tw_can_manage(context, &error) ? tw_allocate(TW_MANAGED, size, 0, pointer) : tw_report(&error);
+    return tw_allocate(TW_MANAGED, size, 0, pointer);
 }
 
 CUmemLocation tw_location_of(CUdevice device)

@@ -1,12 +1,10 @@
-// Managed memory is host memory that kernels reach where it lies. Advice and prefetches move nothing, and are
-// only remembered for the program to read back.
+// Managed memory is host memory that kernels reach where it lies, or else in a shadow (shadow.h). Advice and
+// prefetches move nothing, and are only remembered for the program to read back.
 #ifndef TW_CLIENT_LIBCUDA_MANAGED_H
 #define TW_CLIENT_LIBCUDA_MANAGED_H
 
 #include "client_libcuda/driver.h"
 
-// Fails, and says why, on a device that cannot have any.
-bool tw_can_manage(CUcontext context, tw_error *error);
 // What the older calls mean by a device's ordinal or CU_DEVICE_CPU.
 CUmemLocation tw_location_of(CUdevice device);
 

@@ -61,6 +61,7 @@ static void release_range(CUcontext context, tw_place place, tw_block *range)
     supply->reserved -= range->size;
     supply->idle -= range->size;
     if (place >= TW_PINNED) {
+        tw_shadow_remove(&context->shadows, range->start);
         tw_backing_remove(range->start);
         tw_reserve(range->start, range->size);
     }
@@ -68,19 +69,29 @@ static void release_range(CUcontext context, tw_place place, tw_block *range)
     tw_heap_remove(range);
 }
 
-// `pages` is the descriptor of pinned memory, or NULL for device memory.
-static tw_block *ask_for_segment(CUcontext context, tw_supply *supply, uint64_t size, int *pages,
+static CUresult take(CUcontext context, tw_place place, uint64_t requested, unsigned flags,
+                     uint64_t *pointer);
+
+// `pages` is the descriptor of host memory, or NULL for device memory.
+static tw_block *ask_for_segment(CUcontext context, tw_place place, uint64_t size, int *pages,
                                  tw_error *error)
 {
+    tw_supply *supply = &context->memory.supplies[place];
+    tw_shadows *shadows = &context->shadows;
+    bool is_shadowed = place == TW_MANAGED && !tw_maps_host(context);
+    int *imported = is_shadowed ? NULL : pages;
     tw_error_set(error, TW_OUT_OF_MEMORY, "out of memory");
+    if (is_shadowed && !shadows->buffer &&
+        take(context, TW_PINNED, TW_SHADOW_BUFFER_BYTES, 0, &shadows->buffer))
+        return NULL;
     tw_handle *segment = tw_handle_new(TW_SEGMENT, sizeof *segment, context);
     if (!segment)
         return NULL;
     Tw__Allocate allocate =
-        TW_MESSAGE(allocate, .segment = segment->id, .size = size, .pinned = pages != NULL);
-    Tw__Reply *reply =
-        tw_link_call(&context->link,
-                     (tw_request){TW_COMMAND(ALLOCATE, .allocate = &allocate), .descriptor = pages}, error);
+        TW_MESSAGE(allocate, .segment = segment->id, .size = size, .pinned = imported != NULL);
+    Tw__Reply *reply = tw_link_call(
+        &context->link, (tw_request){TW_COMMAND(ALLOCATE, .allocate = &allocate), .descriptor = imported},
+        error);
     if (!reply) {
         tw_handle_free(segment);
         return NULL;
@@ -90,9 +101,11 @@ static tw_block *ask_for_segment(CUcontext context, tw_supply *supply, uint64_t 
 
     // Mapping at an address outside the window would replace some of the program's own memory.
     bool placed = tw_context_around(pointer) == context && tw_context_around(pointer + size - 1) == context &&
-                  (!pages || tw_memory_map(*pages, size, (void *)pointer, error));
+                  (!pages || tw_memory_map(*pages, size, (void *)pointer, error)) &&
+                  (!is_shadowed || tw_shadow_add(shadows, pointer, size));
     tw_block *range = placed ? tw_heap_add(&supply->heap, pointer, size, segment) : NULL;
     if (!range) {
+        tw_shadow_remove(shadows, pointer);
         release_segment(context, segment);
         return NULL;
     }
@@ -103,15 +116,14 @@ static tw_block *ask_for_segment(CUcontext context, tw_supply *supply, uint64_t 
 
 static tw_block *add_segment(CUcontext context, tw_place place, uint64_t size, tw_error *error)
 {
-    tw_supply *supply = &context->memory.supplies[place];
     if (place == TW_ON_DEVICE)
-        return ask_for_segment(context, supply, size, NULL, error);
+        return ask_for_segment(context, place, size, NULL, error);
     int pages = tw_memory_create("telewarp-pinned", size);
     if (pages < 0) {
         tw_error_set(error, TW_OUT_OF_MEMORY, "cannot make pinned memory: %s", strerror(errno));
         return NULL;
     }
-    tw_block *range = ask_for_segment(context, supply, size, &pages, error);
+    tw_block *range = ask_for_segment(context, place, size, &pages, error);
     if (range)
         tw_backing_add(range->start, size, pages, false);
     close(pages);
@@ -149,8 +161,9 @@ void tw_label(CUcontext context, tw_place place, uint64_t pointer, uint64_t size
     pthread_mutex_unlock(&context->memory.lock);
 }
 
-static bool take_block(tw_supply *supply, tw_block *block, uint64_t requested, unsigned flags)
+static bool take_block(CUcontext context, tw_place place, tw_block *block, uint64_t requested, unsigned flags)
 {
+    tw_supply *supply = &context->memory.supplies[place];
     uint64_t size = tw_align_up(requested, TW_ALLOCATION_ALIGNMENT);
     uint64_t was_idle = tw_block_is_idle_range(block) ? block->size : 0;
     if (!tw_heap_take(&supply->heap, block, size))
@@ -158,6 +171,8 @@ static bool take_block(tw_supply *supply, tw_block *block, uint64_t requested, u
     supply->idle -= was_idle;
     supply->used += size;
     label(block, requested, flags, NULL);
+    if (place == TW_MANAGED)
+        tw_shadow_extend(&context->shadows, block->start + size);
     return true;
 }
 
@@ -169,7 +184,7 @@ static CUresult take(CUcontext context, tw_place place, uint64_t requested, unsi
     tw_block *block = tw_heap_fit(&supply->heap, size);
     if (!block && !(block = grow(context, place, size, &error)))
         return error.status == TW_OUT_OF_MEMORY ? CUDA_ERROR_OUT_OF_MEMORY : tw_report(&error);
-    if (!take_block(supply, block, requested, flags))
+    if (!take_block(context, place, block, requested, flags))
         return CUDA_ERROR_OUT_OF_MEMORY;
     *pointer = block->start;
     return CUDA_SUCCESS;
@@ -204,12 +219,11 @@ CUresult tw_allocate(tw_place place, uint64_t size, unsigned flags, CUdeviceptr 
 uint64_t tw_share_pages(CUcontext context, tw_place place, int pages, uint64_t size)
 {
     tw_error error;
-    tw_supply *supply = &context->memory.supplies[place];
     TW_LOCK(&context->memory.lock);
-    tw_block *range = ask_for_segment(context, supply, size, &pages, &error);
+    tw_block *range = ask_for_segment(context, place, size, &pages, &error);
     if (!range)
         return 0;
-    if (!take_block(supply, range, size, TW_WHOLE_SEGMENT)) {
+    if (!take_block(context, place, range, size, TW_WHOLE_SEGMENT)) {
         release_range(context, place, range);
         return 0;
     }

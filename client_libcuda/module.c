@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "client_libcuda/context.h"
-#include "client_libcuda/managed.h"
 #include "client_libcuda/transfer.h"
 #include "proto/socket.h"
 #include "translate/abi.h"
@@ -231,8 +230,7 @@ static bool place_variables(CUmodule module, const Tw__Reply *loaded, tw_error *
     if (!loaded->has_managed)
         return true;
     variable section;
-    if (!tw_can_manage(module->handle.context, error) ||
-        !ask_for_variable(module, TW_MANAGED_SECTION, &section, error))
+    if (!ask_for_variable(module, TW_MANAGED_SECTION, &section, error))
         return false;
     CUresult result = displace(module, &section);
     return !result || tw_fail(error, (tw_status)result, "cannot give the managed variables their memory");

@@ -10,6 +10,11 @@ static bool is_allocated(const tw_range *range)
     return range->place < TW_PAGEABLE;
 }
 
+static bool is_pinned(const tw_range *range)
+{
+    return is_allocated(range) && tw_is_on_host(range) && range->place != TW_MANAGED;
+}
+
 static CUdevice device_of(const tw_range *range)
 {
     return range->context ? range->context->device : 0;
@@ -17,8 +22,7 @@ static CUdevice device_of(const tw_range *range)
 
 static bool may_be_reached(const tw_range *range)
 {
-    return is_allocated(range) &&
-           (!tw_is_on_host(range) || tw_driver.devices[device_of(range)]->maps_host_memory);
+    return is_allocated(range) && (!is_pinned(range) || tw_maps_host(range->context));
 }
 
 // What kernels must use for the pointer, or 0 when they cannot reach it.
@@ -27,11 +31,6 @@ static uint64_t device_pointer(const tw_range *range, uint64_t pointer)
     return may_be_reached(range) && (range->place != TW_REGISTERED || !tw_registered_alias(&pointer))
                ? pointer
                : 0;
-}
-
-static bool is_pinned(const tw_range *range)
-{
-    return is_allocated(range) && tw_is_on_host(range) && range->place != TW_MANAGED;
 }
 
 // The size of the attribute's value, or 0 when there is no such attribute.
@@ -119,7 +118,7 @@ TW_CALL(cuMemHostGetDevicePointer_v2, CUdeviceptr *pointer, void *host, unsigned
     TW_ENTER(context, NULL);
     tw_range range = tw_locate((uint64_t)host);
     TW_REQUIRE(pointer && !flags && is_allocated(&range) && tw_is_on_host(&range));
-    if (!tw_driver.devices[context->device]->maps_host_memory)
+    if (range.place != TW_MANAGED && !tw_maps_host(context))
         return tw_unsupported("mapping host memory into this device");
     uint64_t reached = (uint64_t)host;
     CUresult result = tw_reach(context, &reached);

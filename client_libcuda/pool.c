@@ -5,7 +5,6 @@
 
 #include "client_libcuda/context.h"
 #include "client_libcuda/device.h"
-#include "client_libcuda/managed.h"
 
 enum {
     // How many returned loans an allocation looks at in vain, so that it takes constant time.
@@ -236,9 +235,6 @@ CUresult tw_allocate_in_stream(CUdeviceptr *pointer, size_t size, CUmemoryPool p
     TW_ENTER_STREAM(context, stream);
     TW_REQUIRE(pointer);
     TW_TRY(pool ? check_pool(pool) : pool_of(context->device, false, &pool));
-    tw_error error;
-    if (place_of(pool) == TW_MANAGED && !tw_can_manage(context, &error))
-        return tw_report(&error);
     *pointer = 0;
     if (!size)
         return CUDA_SUCCESS;

@@ -1,7 +1,6 @@
 #include "client_libcuda/stream.h"
 
 #include "client_libcuda/context.h"
-#include "client_libcuda/edge.h"
 #include "client_libcuda/plan.h"
 #include "common/clock.h"
 
@@ -70,8 +69,7 @@ static CUresult submit_after(tw_ticket after, CUstream stream, Tw__Command *comm
     if (context->backlog.count)
         TW_TRY(tw_backlog_add(context, stream, &(tw_step){command, NULL, bulk, size, after}, &sent));
     if (!sent) {
-        tw_edges_merge();
-        TW_TRY(tw_link_send(&context->link, command, bulk, size, &sent));
+        TW_TRY(tw_send_work(context, command, bulk, size, &sent));
         tw_raise(&stream->last, sent);
         tw_note_work(context, sent, tw_is_blocking(stream));
     }

@@ -117,21 +117,21 @@ static void a_graph_runs_in_another_contexts_stream(void **state)
 static void host_memory_serves_every_context(void **state)
 {
     (void)state;
-    if (!attribute(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY))
-        skip();
     side other = open_other();
     unsigned *words[3] = {NULL, NULL, calloc(1, 4)};
     OK(cuMemHostAlloc((void **)&words[0], 4, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
     OK(cuMemAllocManaged((CUdeviceptr *)&words[1], 4, CU_MEM_ATTACH_GLOBAL));
     OK(cuMemHostRegister(words[2], 4, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP));
     for (int i = 0; i < 3; i++) {
+        bool kernels_reach = i == 1 || attribute(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY);
         CUdeviceptr pointer = (CUdeviceptr)words[i];
         OK(cuCtxPushCurrent(other.context));
-        if (i == 2)
+        if (i == 2 && kernels_reach)
             OK(cuMemHostGetDevicePointer(&pointer, words[i], 0));
-        OK(cuMemsetD32Async(pointer, 5, 1, other.stream));
+        OK(cuMemsetD32Async(pointer, kernels_reach ? 5 : 16, 1, other.stream));
         OK(cuCtxPopCurrent(NULL));
-        step_there(&other, pointer, 1);
+        if (kernels_reach)
+            step_there(&other, pointer, 1);
         OK(cuStreamSynchronize(other.stream));
         EQUAL(*words[i], 16);
     }

@@ -16,12 +16,7 @@ static void managed_memory_is_shared_with_kernels(void **state)
 {
     (void)state;
     CUdeviceptr pointer;
-    if (!attribute(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY)) {
-        CUmodule refused;
-        FAILS(cuMemAllocManaged(&pointer, 4, CU_MEM_ATTACH_GLOBAL), NOT_SUPPORTED);
-        FAILS(cuModuleLoadData(&refused, managed_ptx), NOT_SUPPORTED);
-        return;
-    }
+    EQUAL(attribute(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY), 1);
     FAILS(cuMemAllocManaged(&pointer, 4, 0), INVALID_VALUE);
     OK(cuMemAllocManaged(&pointer, 8192, CU_MEM_ATTACH_GLOBAL));
     unsigned *words = (unsigned *)pointer, managed = 0, type = 0;
@@ -44,6 +39,44 @@ static void managed_memory_is_shared_with_kernels(void **state)
     OK(cuMemFree(pointer));
 }
 
+static void host_and_device_take_turns_with_managed_memory(void **state)
+{
+    (void)state;
+    enum {
+        WORDS = 5 << 18
+    };
+    CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
+    unsigned *small, *large, *late, wrong = 0;
+    OK(cuMemAllocManaged((CUdeviceptr *)&small, 4, CU_MEM_ATTACH_GLOBAL));
+    OK(cuMemAllocManaged((CUdeviceptr *)&large, 4 * (size_t)WORDS, CU_MEM_ATTACH_GLOBAL));
+    OK(cuMemAllocManaged((CUdeviceptr *)&late, 4, CU_MEM_ATTACH_HOST));
+    for (unsigned i = 0; i < WORDS; i++)
+        large[i] = i;
+    *small = 1;
+    OK(cuLaunchKernel(step, WORDS / 256, 1, 1, 256, 1, 1, 0, stream, (void *[]){&(unsigned){1}, &large},
+                      NULL));
+    OK(launch_step(step, stream, (CUdeviceptr)small, 1));
+    // Its neighbour is in use, and must keep what the kernel writes.
+    *late = 5;
+    OK(cuStreamAttachMemAsync(stream, (CUdeviceptr)late, 0, CU_MEM_ATTACH_GLOBAL));
+    OK(launch_step(step, stream, (CUdeviceptr)late, 1));
+    OK(cuLaunchHostFunc(stream, double_word, small));
+    OK(cuMemcpyAsync((CUdeviceptr)large, (CUdeviceptr)small, 4, stream));
+    OK(launch_step(step, stream, (CUdeviceptr)large, 0));
+    OK(cuStreamSynchronize(stream));
+    for (unsigned i = 1; i < WORDS; i++)
+        wrong += large[i] != 3 * i + 1;
+    EQUAL(wrong, 0);
+    EQUAL(*large == 24 && *small == 8 && *late == 16, true);
+    // The host writes the value that it had there before the kernel.
+    large[7] = 7;
+    OK(launch_step(step, stream, (CUdeviceptr)&large[7], 0));
+    while (cuStreamQuery(stream) == CUDA_ERROR_NOT_READY)
+        usleep(100);
+    EQUAL(large[7], 21);
+    OK(cuMemFree((CUdeviceptr)small) | cuMemFree((CUdeviceptr)large) | cuMemFree((CUdeviceptr)late));
+}
+
 static int range_attribute(CUmem_range_attribute which, CUdeviceptr pointer, size_t size)
 {
     int value = 99;
@@ -54,8 +87,6 @@ static int range_attribute(CUmem_range_attribute which, CUdeviceptr pointer, siz
 static void advice_is_remembered(void **state)
 {
     (void)state;
-    if (!attribute(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY))
-        skip();
     const size_t half = 64 << 10;
     const CUmemLocation device = {CU_MEM_LOCATION_TYPE_DEVICE, 0}, host = {CU_MEM_LOCATION_TYPE_HOST, 0};
     CUdeviceptr pointer;
@@ -86,8 +117,6 @@ static void advice_is_remembered(void **state)
 static void managed_variables_are_shared_with_kernels(void **state)
 {
     (void)state;
-    if (!attribute(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY))
-        skip();
     CUlibrary library;
     CUkernel add;
     CUdeviceptr pointer;
@@ -252,6 +281,7 @@ int test_host_memory(void)
 {
     const struct CMUnitTest host_memory[] = {
         API_TEST(managed_memory_is_shared_with_kernels),
+        API_TEST(host_and_device_take_turns_with_managed_memory),
         API_TEST(advice_is_remembered),
         API_TEST(managed_variables_are_shared_with_kernels),
         API_TEST(registered_pages_keep_their_contents),

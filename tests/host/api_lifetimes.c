@@ -32,8 +32,6 @@ static unsigned *managed(CUlibrary library, const char *name)
 
 static CUlibrary load_variables(void)
 {
-    if (!attribute(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY))
-        skip();
     CUlibrary library = NULL;
     OK(cuLibraryLoadData(&library, variables_ptx, NULL, NULL, 0, NULL, NULL, 0));
     return library;

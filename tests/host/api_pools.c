@@ -138,8 +138,6 @@ static void a_pool_can_hold_pinned_memory(void **state)
 static void a_pool_can_hold_managed_memory(void **state)
 {
     (void)state;
-    if (!attribute(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY))
-        skip();
     CUmemoryPool pool;
     CUmemLocation anywhere = {CU_MEM_LOCATION_TYPE_NONE, 0};
     assert_int_equal(cuMemGetDefaultMemPool(&pool, &anywhere, CU_MEM_ALLOCATION_TYPE_MANAGED), CUDA_SUCCESS);
