@@ -1,4 +1,4 @@
-tw_nvcc(bench main.cu calls.cu bandwidth.cu compute.cu irregular.cu -O3 -arch=sm_80)
+tw_nvcc(bench main.cu calls.cu streams.cu bandwidth.cu compute.cu irregular.cu -O3 -arch=sm_80)
 tw_program_test(bench ${TW_CUDA_DIR}/bench --quick)
 
 # The runner does not preload ASan, and the tests above already put the same program through it.
