@@ -12,6 +12,8 @@
     /* Kernels can follow raw addresses: bufferDeviceAddress, or OpenCL's shared virtual memory. Without */ \
     /* them all device memory is one buffer, and a device address is an offset into it. */                  \
     X(ADDRESSES, "addresses")                                                                               \
+    /* Memory lies where its pointers say. Without it, a context is relocated from the start. */            \
+    X(DIRECT_POINTERS, "direct-pointers")                                                                   \
     /* The driver can copy to and from pages that we mapped: OpenCL, or VK_EXT_external_memory_host. */     \
     X(HOST_IMPORT, "host-import")                                                                           \
     /* vulkanMemoryModel and vulkanMemoryModelDeviceScope. */                                               \

@@ -60,6 +60,7 @@ tw_context *tw_context_open(const tw_device_info *device, tw_error *error)
     context->arena = arena;
     context->info = *device;
     context->epoch = 1;
+    context->is_relocated = context->table_is_stale = !tw_has(&device->caps, TW_HAS_DIRECT_POINTERS);
     tw_pace_open(&context->queue);
     context->backend = tw_backend_of(device->backend);
     context->device = context->backend->open(device, &context->progress.fault, error);

@@ -170,7 +170,7 @@ int main(int argc, char **argv)
 {
     bool vulkan = argc > 1 && !strcmp(argv[1], "vulkan");
     if (!vulkan && (argc < 2 || strcmp(argv[1], "opencl") != 0)) {
-        (void)fprintf(stderr, "usage: %s vulkan|opencl [as-gpu]\n", argv[0]);
+        (void)fprintf(stderr, "usage: %s vulkan|opencl [as-gpu|GROUP]\n", argv[0]);
         return 2;
     }
     if (!choose_device(vulkan ? TW_VULKAN : TW_OPENCL)) {
@@ -178,16 +178,31 @@ int main(int argc, char **argv)
         return 1;
     }
     printf("On %s, %s\n", device.name, device.driver);
-    int failures = 0;
-    // The tests of probing set that variable themselves.
-    if (argc == 2)
-        failures = getenv("TELEWARP_WITHOUT") ? test_pipelines() : test_probing() + test_pipelines();
-    else if (vulkan)
-        device.is_cpu = false;
-    else
-        device.maps_host_memory = false;
-    device.overlaps_copies |= argc > 2 && vulkan;
-    return failures + test_memory() + test_transfers() + test_launches() + test_output() + test_pacing() +
-               test_overlap() !=
-           0;
+    bool as_gpu = argc > 2 && !strcmp(argv[2], "as-gpu");
+    const struct {
+        const char *name;
+        int (*run)(void);
+        bool suits;
+    } groups[] = {
+        // These set that variable themselves.
+        {"probing", test_probing, !as_gpu && !getenv("TELEWARP_WITHOUT")},
+        {"pipelines", test_pipelines, !as_gpu},
+        {"memory", test_memory, true},
+        {"transfers", test_transfers, true},
+        {"launches", test_launches, true},
+        {"output", test_output, true},
+        {"pacing", test_pacing, true},
+        {"overlap", test_overlap, true},
+    };
+    device.is_cpu &= !(as_gpu && vulkan);
+    device.overlaps_copies |= as_gpu && vulkan;
+    device.maps_host_memory &= !as_gpu || vulkan;
+    int failures = 0, ran = 0;
+    for (size_t i = 0; i < TW_COUNT(groups); i++) {
+        if (groups[i].suits && (argc == 2 || as_gpu || !strcmp(argv[2], groups[i].name))) {
+            failures += groups[i].run();
+            ran++;
+        }
+    }
+    return failures || !ran;
 }

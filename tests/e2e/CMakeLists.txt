@@ -125,6 +125,8 @@ weaker_gpu(inexact fma32,fma64,divide32,divide64,sqrt32,sqrt64,contract32 floats
 weaker_gpu(flushing subnormals32,denorm16,denorm32,fma32,divide32,sqrt32,contract32 floats)
 weaker_gpu(no_f64 f64,atomic-add-f64,denorm64,fma64,divide64,sqrt64 floats)
 weaker_gpu(no_subgroups warp32,reconvergence,independent-lanes,nested-barriers warps barriers)
+# As after a move to another device.
+weaker_gpu(relocated direct-pointers memory device_malloc grid_sync)
 
 # What GPUs lack that have not been run. Clearing features cannot give a CPU device their subgroups.
 set(float_atomics atomic-add-f32,atomic-add-f64)

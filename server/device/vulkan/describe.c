@@ -82,6 +82,7 @@ static void find_features(const tw_vk_facts *facts, tw_caps *caps)
                             facts->subgroup_features.computeFullSubgroups,
         [TW_HAS_DOT_PRODUCT] = facts->dot_product.shaderIntegerDotProduct,
         [TW_HAS_CLOCK] = facts->clock.shaderDeviceClock,
+        [TW_HAS_DIRECT_POINTERS] = true,
         [TW_HAS_ADDRESSES] = facts->addresses.bufferDeviceAddress,
         [TW_HAS_HOST_IMPORT] = facts->has[TW_VK_HOST_MEMORY] &&
                                facts->host_memory.minImportedHostPointerAlignment <= (uint64_t)getpagesize(),
