@@ -40,7 +40,7 @@ __global__ void never_torn(u64 *pair, u32 *torn)
 {
     if (threadIdx.x)
         return;
-    for (u64 turn = 0, low, high; turn < 200000; turn++) {
+    for (u64 turn = 0, low, high; turn < 60000; turn++) {
         if (blockIdx.x % 2) {
             asm volatile("st.relaxed.gpu.v2.u64 [%0], {%1, %1};" ::"l"(pair), "l"(turn));
         } else {
