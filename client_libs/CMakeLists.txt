@@ -4,3 +4,23 @@ target_compile_options(keep_ptx PRIVATE -ffreestanding -fno-stack-protector -fno
 target_link_options(keep_ptx PRIVATE -nostdlib -fno-sanitize=all LINKER:-z,defs)
 target_link_libraries(keep_ptx PRIVATE gcc)
 set_target_properties(keep_ptx PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/telewarp)
+
+include(kernels.cmake)
+
+add_library(tw_libs_base STATIC base/code.c base/driver.c)
+target_link_libraries(tw_libs_base PUBLIC tw_common cuda m Threads::Threads)
+
+# tw_stand_in(NAME MAJOR SOURCE...) makes libNAME.so.MAJOR, as the target NAME.MAJOR. As in NVIDIA's libraries,
+# the symbols' version is the soname.
+function(tw_stand_in name major)
+  set(target ${name}.${major})
+  add_library(${target} SHARED ${ARGN})
+  target_link_libraries(${target} PRIVATE tw_libs_base)
+  # It is never unloaded, since it keeps the kernels that it has loaded.
+  target_link_options(${target} PRIVATE LINKER:--default-symver,-Bsymbolic,-z,nodelete,--as-needed)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name} SUFFIX .so.${major} BUILD_RPATH_USE_ORIGIN ON
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/telewarp)
+endfunction()
+
+add_subdirectory(blas)

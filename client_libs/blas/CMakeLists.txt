@@ -1,0 +1,32 @@
+file(GLOB kernel_headers CONFIGURE_DEPENDS job.h kernels/*.cuh)
+foreach(type s d c z)
+  tw_ptx(kernels vectors_${type} kernels/vectors.cu "ARITHMETIC='${type}'")
+  tw_ptx(kernels solve_${type} kernels/solve.cu "ARITHMETIC='${type}'")
+endforeach()
+foreach(type s d c z i)
+  tw_ptx(kernels plain_${type} kernels/plain.cu "ARITHMETIC='${type}'")
+endforeach()
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tiles.def)
+file(STRINGS tiles.def tiles REGEX "^TILE")
+foreach(tile IN LISTS tiles)
+  string(REGEX MATCHALL "[a-z0-9]+" tile "${tile}")
+  list(POP_FRONT tile name source type rows columns depth each_rows each_columns)
+  tw_ptx(kernels ${name} kernels/${source}.cu "ARITHMETIC='${type}'" ROWS=${rows} COLUMNS=${columns}
+         DEPTH=${depth} EACH_ROWS=${each_rows} EACH_COLUMNS=${each_columns})
+endforeach()
+
+add_library(tw_blas STATIC call.c choice.c product.c solve.c view.c ${kernels})
+target_link_libraries(tw_blas PUBLIC tw_libs_base)
+add_library(tw_cublas OBJECT factoring.c gemm.c handle.c level1.c level2.c level3.c refusals.c)
+add_library(tw_cublasLt OBJECT lt.c lt_descriptors.c lt_refusals.c)
+# Hundreds of thin entry points take long to optimise, and gain nothing by it.
+target_compile_options(tw_cublas PRIVATE -O1)
+
+foreach(name cublas cublasLt)
+  foreach(major 12 13)
+    tw_stand_in(${name} ${major} identity.c)
+    target_compile_definitions(${name}.${major} PRIVATE PREFIX=${name} CUDA_MAJOR=${major})
+    target_link_libraries(${name}.${major} PRIVATE tw_${name} tw_blas)
+  endforeach()
+endforeach()
