@@ -1,8 +1,13 @@
 pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
+pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
+pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
 
-# On their own, so that they can be tested.
-add_library(tw_server STATIC catalog.c move.c objects.c recording.c session.c)
-target_link_libraries(tw_server PUBLIC tw_device tw_proto tw_unpack)
+# A library, so that its parts can be tested.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+add_library(tw_server STATIC ${sources})
+target_link_libraries(tw_server PUBLIC tw_device tw_gate tw_proto tw_scheduler tw_unpack
+                                       PkgConfig::INIH PkgConfig::SECCOMP PkgConfig::UV)
 
-add_executable(telewarpd main.c pool.c supervisor.c worker.c)
-target_link_libraries(telewarpd PRIVATE tw_server PkgConfig::UV)
+add_executable(telewarpd main.c)
+target_link_libraries(telewarpd PRIVATE tw_server)

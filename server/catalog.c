@@ -4,12 +4,15 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/arena.h"
+#include "common/uuid.h"
+#include "proto/greeting.h"
 
 enum {
     PROBE_SECONDS = 240
@@ -67,20 +70,27 @@ static void finish_probe(tw_catalog *catalog, probe started)
         munmap(started.found, sizeof *started.found);
 }
 
-static bool is_wanted(const tw_device_info *device, Tw__Backend backend)
+static bool is_wanted(const tw_view *view, size_t index)
 {
-    return backend == TW__BACKEND__ANY || backend == backend_of(device->backend);
+    return !view->hidden.has[index] && (view->backend == TW__BACKEND__ANY ||
+                                        view->backend == backend_of(view->catalog->devices[index].backend));
 }
 
-static bool is_usable(const tw_device_info *device, Tw__Backend backend)
+static bool works(const tw_view *view, size_t index)
 {
-    return is_wanted(device, backend) && !*device->refusal;
+    return is_wanted(view, index) && !*view->catalog->devices[index].refusal;
 }
 
-static bool has_gpu(const tw_catalog *catalog, Tw__Backend backend)
+static bool is_usable(const tw_view *view, size_t index)
 {
-    for (size_t i = 0; i < catalog->count; i++) {
-        if (is_usable(&catalog->devices[i], backend) && !catalog->devices[i].is_cpu)
+    return works(view, index) && !view->drained.has[index];
+}
+
+// A drained one counts, or draining it would send new programs to the CPU unnoticed.
+static bool has_gpu(const tw_view *view)
+{
+    for (size_t i = 0; i < view->catalog->count; i++) {
+        if (works(view, i) && !view->catalog->devices[i].is_cpu)
             return true;
     }
     return false;
@@ -96,7 +106,7 @@ void tw_catalog_probe(tw_catalog *catalog, Tw__Backend backend, bool hurry, cons
         return;
     }
     finish_probe(catalog, first);
-    if (backend == TW__BACKEND__ANY && !has_gpu(catalog, backend))
+    if (backend == TW__BACKEND__ANY && !has_gpu(&(tw_view){.catalog = catalog}))
         finish_probe(catalog, start_probe(TW_OPENCL, state_dir));
 }
 
@@ -105,36 +115,106 @@ static bool have_one_driver(const tw_device_info *a, const tw_device_info *b)
     return a->backend == b->backend && !strcmp(a->driver, b->driver);
 }
 
-bool tw_catalog_lists(const tw_catalog *catalog, size_t index, Tw__Backend backend)
+const char *tw_catalog_label(const tw_catalog *catalog, size_t index, char label[TW_LABEL_BYTES])
 {
-    const tw_device_info *device = &catalog->devices[index];
-    for (size_t i = 0; i < index; i++) {
-        const tw_device_info *earlier = &catalog->devices[i];
-        // Two cards of one model can share a made-up UUID, but then they also share a driver.
-        if (is_usable(earlier, backend) && !have_one_driver(earlier, device) &&
-            !memcmp(earlier->uuid, device->uuid, sizeof device->uuid))
-            return false;
-    }
-    return is_wanted(device, backend);
+    tw_backend_kind kind = catalog->devices[index].backend;
+    unsigned earlier = 0;
+    for (size_t i = 0; i < index; i++)
+        earlier += catalog->devices[i].backend == kind;
+    snprintf(label, TW_LABEL_BYTES, "%s%u", tw_backend_name(backend_of(kind)), earlier);
+    return label;
 }
 
-const char *tw_catalog_unused_because(const tw_catalog *catalog, size_t index, Tw__Backend backend)
+// Two cards of one model can share a made-up UUID, but then they also share a driver.
+static bool is_second_sight(const tw_device_info *a, const tw_device_info *b)
+{
+    return !have_one_driver(a, b) && !memcmp(a->uuid, b->uuid, sizeof a->uuid);
+}
+
+bool tw_catalog_same_card(const tw_catalog *catalog, size_t a, size_t b)
+{
+    const tw_device_info *devices = catalog->devices;
+    return a == b || (devices[a].is_cpu && devices[b].is_cpu) || is_second_sight(&devices[a], &devices[b]);
+}
+
+bool tw_catalog_is_outclassed(const tw_catalog *catalog, size_t index)
 {
     const tw_device_info *device = &catalog->devices[index];
+    return device->is_cpu && has_gpu(&(tw_view){.catalog = catalog, .backend = backend_of(device->backend)});
+}
+
+bool tw_view_lists(const tw_view *view, size_t index)
+{
+    for (size_t i = 0; i < index; i++) {
+        if (is_usable(view, i) && is_second_sight(&view->catalog->devices[i], &view->catalog->devices[index]))
+            return false;
+    }
+    return is_wanted(view, index);
+}
+
+const char *tw_view_unused_because(const tw_view *view, size_t index)
+{
+    const tw_device_info *device = &view->catalog->devices[index];
+    if (view->drained.has[index])
+        return "it is drained";
     if (*device->refusal || !device->is_cpu)
         return device->refusal;
-    if (has_gpu(catalog, backend))
+    if (has_gpu(view))
         return "a CPU serves only when there is no GPU";
     for (size_t i = 0; i < index; i++) {
-        if (is_usable(&catalog->devices[i], backend) && !have_one_driver(&catalog->devices[i], device))
+        if (is_usable(view, i) && !have_one_driver(&view->catalog->devices[i], device))
             return "the CPU already serves through another driver";
     }
     return "";
 }
 
-bool tw_catalog_uses(const tw_catalog *catalog, size_t index, Tw__Backend backend)
+bool tw_view_uses(const tw_view *view, size_t index)
 {
-    return tw_catalog_lists(catalog, index, backend) && !*tw_catalog_unused_because(catalog, index, backend);
+    return tw_view_lists(view, index) && !*tw_view_unused_because(view, index);
+}
+
+static bool is_word(const char *word, size_t length, const char *text)
+{
+    return length == strlen(text) && !strncasecmp(word, text, length);
+}
+
+// `ordinal` is negative for a device that has none.
+static bool is_named(const tw_catalog *catalog, size_t index, int ordinal, const char *word, size_t length)
+{
+    const tw_device_info *device = &catalog->devices[index];
+    char label[TW_LABEL_BYTES], uuid[TW_UUID_TEXT], number[16];
+    tw_uuid_text(device->uuid, sizeof device->uuid, uuid);
+    snprintf(number, sizeof number, "%d", ordinal);
+    return (ordinal >= 0 && is_word(word, length, number)) || is_word(word, length, "all") ||
+           is_word(word, length, tw_catalog_label(catalog, index, label)) ||
+           is_word(word, length, tw_backend_name(backend_of(device->backend))) ||
+           (length > strlen("GPU-") && !strncasecmp(word, uuid, length));
+}
+
+static bool select_word(const tw_view *view, const char *word, size_t length, tw_device_set *chosen)
+{
+    bool found = false;
+    int used = 0;
+    for (size_t i = 0; i < view->catalog->count; i++) {
+        int ordinal = tw_view_uses(view, i) ? used++ : -1;
+        if (works(view, i) && is_named(view->catalog, i, ordinal, word, length))
+            found = chosen->has[i] = true;
+    }
+    return found;
+}
+
+bool tw_view_select(const tw_view *view, const char *list, tw_device_set *chosen, tw_error *error)
+{
+    const char *word = list + strspn(list, TW_SEPARATORS);
+    do {
+        size_t length = strcspn(word, TW_SEPARATORS);
+        if (!select_word(view, word, length, chosen))
+            return tw_fail(error, TW_NO_DEVICE,
+                           "\"%.*s\" names no usable device; give an ordinal, a name like vulkan0, or a UUID",
+                           (int)length, word);
+        word += length + strspn(word + length, TW_SEPARATORS);
+    } while (*word);
+    return true;
 }
 
 static Tw__Device *describe(const tw_device_info *info, tw_arena *arena)
@@ -167,17 +247,19 @@ static Tw__Device *describe(const tw_device_info *info, tw_arena *arena)
     return device;
 }
 
-void tw_catalog_send(const tw_catalog *catalog, Tw__Backend backend, int socket)
+void tw_view_send(const tw_view *view, uint64_t memory_limit, int socket)
 {
+    const tw_catalog *catalog = view->catalog;
     tw_arena arena = {0};
     Tw__Reply reply = TW__REPLY__INIT;
     reply.devices = tw_new(&arena, Tw__Device *, catalog->count);
     for (size_t i = 0; i < catalog->count; i++) {
-        if (!tw_catalog_lists(catalog, i, backend))
+        if (!tw_view_lists(view, i))
             continue;
         Tw__Device *device = reply.devices[reply.n_devices++] = describe(&catalog->devices[i], &arena);
         device->id = (uint32_t)i;
-        device->unused_because = (char *)tw_catalog_unused_because(catalog, i, backend);
+        device->unused_because = (char *)tw_view_unused_because(view, i);
+        device->memory_bytes = TW_MIN(device->memory_bytes, memory_limit);
     }
     (void)tw_message_send(socket, &reply.base, NULL, 0);
     tw_arena_free(&arena);

@@ -1,12 +1,13 @@
 // telewarpd. The supervisor owns the socket and loads no GPU driver: children probe the devices, and each
 // client context gets a worker process of its own, which is the unit of isolation and of failure. After the
-// greeting, a client talks to its worker directly; the supervisor only watches for either one's end.
+// greeting, a client talks to its worker directly. The supervisor grants it turns and memory, and watches it.
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,6 +15,7 @@
 #include "common/options.h"
 #include "common/setting.h"
 #include "proto/greeting.h"
+#include "proto/key.h"
 #include "server/supervisor.h"
 #include "server/worker.h"
 
@@ -24,15 +26,20 @@ enum {
 static const char usage[] =
     "Usage: telewarpd [OPTIONS]\n"
     "Serves this machine's Vulkan and OpenCL devices to CUDA programs.\n\n"
+    "  --config FILE      tenants' shares and limits (with the default socket, " TW_SYSTEM_CONFIG ")\n"
     "  --socket PATH      listen here (default " TW_SYSTEM_SOCKET ")\n"
+    "  --listen ADDRESS   also serve the holders of keys from `telewarp token`, at HOST:PORT\n"
+    "  --metrics ADDRESS  serve /metrics and /health at PORT on loopback, or at IP:PORT\n"
     "  --state-dir DIR    keep self-test results and pipelines here (default ~/.cache/telewarp)\n"
     "  --backend NAME     use only vulkan or opencl (default $TELEWARP_BACKEND, else both)\n"
-    "  --warm N           workers that wait ready for each device (default 2)\n"
-    "  --cache-size SIZE  limit for each user's pipelines (default 1G)\n"
+    "  --warm N           workers that wait ready for each device and recent tenant (default 2)\n"
+    "  --cache-size SIZE  limit for each tenant's pipelines (default 1G)\n"
+    "  --no-sandbox       do not confine workers; then every tenant can act as the daemon's user\n"
     "  --version\n";
 
 typedef struct arguments {
     const char *socket, *state_dir, *backend, *warm, *cache_size, *version;
+    const char *config, *listen, *metrics, *no_sandbox;
     const char *private_socket; // from `telewarp`: a descriptor that already listens
 } arguments;
 
@@ -48,7 +55,7 @@ static bool is_stale(const char *path)
     return stale;
 }
 
-static bool listen_on(const char *path, int *listener, tw_error *error)
+static bool listen_on(const char *path, tw_settings *settings, tw_error *error)
 {
     if (*path == '@')
         return tw_fail(error, TW_INVALID_VALUE, "%s would be open to every user; give a path", path);
@@ -58,8 +65,9 @@ static bool listen_on(const char *path, int *listener, tw_error *error)
                        strerror(errno));
     if (is_stale(path))
         unlink(path);
-    *listener = tw_socket_listen(path);
-    return *listener >= 0 || tw_fail(error, TW_UNKNOWN, "cannot listen on %s: %s", path, strerror(errno));
+    settings->listener = tw_socket_listen(path);
+    return (settings->listener >= 0 && (!settings->serves_others || !chmod(path, 0666))) ||
+           tw_fail(error, TW_UNKNOWN, "cannot listen on %s: %s", path, strerror(errno));
 }
 
 static bool adopt(const char *number, int *listener, tw_error *error)
@@ -72,21 +80,43 @@ static bool adopt(const char *number, int *listener, tw_error *error)
            tw_fail(error, TW_INVALID_VALUE, "descriptor %s is not open", number);
 }
 
-static void announce(const tw_catalog *catalog)
+// Without a sandbox, only someone who could act as the daemon's user anyway is served, unless that is asked
+// for.
+static bool choose_sandbox(const arguments *given, tw_settings *settings, tw_error *error)
 {
-    for (size_t i = 0; i < catalog->count; i++) {
-        const char *why = tw_catalog_unused_because(catalog, i, TW__BACKEND__ANY);
-        if (tw_catalog_lists(catalog, i, TW__BACKEND__ANY))
-            tw_log("%s: %s", catalog->devices[i].name, *why ? why : "in use");
-    }
+    tw_sandbox *sandbox = &settings->sandbox;
+    tw_error lack;
+    sandbox->is_on = !given->no_sandbox && tw_sandbox_is_possible(&lack);
+    settings->serves_others = !sandbox->is_private && (sandbox->is_on || given->no_sandbox);
+    if (sandbox->is_private || settings->serves_others)
+        return true;
+    if (given->listen)
+        return tw_fail(error, TW_NOT_SUPPORTED, "--listen needs the sandbox or --no-sandbox, and %.200s",
+                       lack.message);
+    tw_log("serving only user %u: %s, which the sandbox needs", geteuid(), lack.message);
+    return true;
+}
+
+// A context costs the supervisor three descriptors, and its worker one for each piece of pinned memory.
+static void allow_many_files(void)
+{
+    struct rlimit files;
+    if (!getrlimit(RLIMIT_NOFILE, &files))
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 }
 
 static bool serve(const arguments *given, tw_error *error)
 {
     static tw_catalog catalog;
-    char state_dir[PATH_MAX];
-    tw_settings settings = {
-        .is_private = given->private_socket, .socket_path = given->socket, .state_dir = state_dir};
+    bool is_private = given->private_socket,
+         is_system = !is_private && !strcmp(given->socket, TW_SYSTEM_SOCKET);
+    tw_settings settings = {.sandbox.is_private = is_private,
+                            .socket_path = given->socket,
+                            .config_path = given->config || !is_system ? given->config : TW_SYSTEM_CONFIG,
+                            .config_is_optional = !given->config,
+                            .listen = given->listen,
+                            .metrics = given->metrics};
+    char *state_dir = settings.sandbox.state_dir;
     Tw__Backend backend;
     uint64_t spares;
     const char *without = tw_environment("TELEWARP_WITHOUT");
@@ -94,18 +124,19 @@ static bool serve(const arguments *given, tw_error *error)
         !tw_parse_number("--warm", given->warm, MAX_SPARES, &spares, error) ||
         !tw_parse_number("--cache-size", given->cache_size, INT64_MAX, &settings.cache_limit, error) ||
         !tw_state_dir(given->state_dir, state_dir, error) ||
+        (!tw_key_dir(given->state_dir, settings.sandbox.key_dir, error) && given->listen) ||
+        !choose_sandbox(given, &settings, error) ||
         (without && !tw_caps_clear(&(tw_caps){0}, without, error)) ||
-        !(settings.is_private ? adopt(given->private_socket, &settings.listener, error)
-                              : listen_on(given->socket, &settings.listener, error)))
+        !(is_private ? adopt(given->private_socket, &settings.listener, error)
+                     : listen_on(given->socket, &settings, error)))
         return false;
     settings.spares = (unsigned)spares;
+    allow_many_files();
 
     // A private daemon with a warm worker has a program waiting. One without is only asked for its list.
-    tw_catalog_probe(&catalog, backend, settings.is_private && spares, state_dir);
-    if (!settings.is_private)
-        announce(&catalog);
+    tw_catalog_probe(&catalog, backend, is_private && spares, state_dir);
     bool served = tw_supervise(&settings, &catalog, error);
-    if (!settings.is_private)
+    if (!is_private)
         unlink(given->socket);
     return served;
 }
@@ -124,6 +155,8 @@ int main(int argc, char **argv)
         {"socket", &given.socket, false},          {"state-dir", &given.state_dir, false},
         {"backend", &given.backend, false},        {"warm", &given.warm, false},
         {"cache-size", &given.cache_size, false},  {"version", &given.version, true},
+        {"config", &given.config, false},          {"listen", &given.listen, false},
+        {"metrics", &given.metrics, false},        {"no-sandbox", &given.no_sandbox, true},
         {"private", &given.private_socket, false}, {0},
     };
     int operand = tw_options_parse(argc, argv, options, false, usage);

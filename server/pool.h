@@ -1,29 +1,24 @@
-// The supervisor's worker processes: those that wait with an open device, and those that serve.
+// The supervisor's worker processes: those that wait with an open device, and those that serve. A worker's
+// sandbox is closed before its driver loads, so even one that waits belongs to one tenant.
 #ifndef TW_SERVER_POOL_H
 #define TW_SERVER_POOL_H
 
-#include <sys/queue.h>
-#include <uv.h>
+#include "server/host.h"
 
-#include "server/catalog.h"
-#include "server/worker.h"
-
-typedef struct tw_worker tw_worker;
-
-typedef struct tw_pool {
-    const tw_catalog *catalog;
-    unsigned spares; // kept warm for each device in use
-    uv_timer_t refill;
-    TAILQ_HEAD(, tw_worker) workers; // oldest first
-    unsigned serving;
-} tw_pool;
-
-void tw_pool_open(tw_pool *pool, uv_loop_t *loop, const tw_catalog *catalog, unsigned spares);
 // Starts one worker ahead of need.
-bool tw_pool_warm(tw_pool *pool, size_t device, tw_error *error);
-// Hands a connection to a worker. On success the pool owns it, and ends the worker when the client leaves.
-bool tw_pool_assign(tw_pool *pool, size_t device, const tw_assignment *job, int client, tw_error *error);
-// Ends all workers. The loop runs until they are gone.
-void tw_pool_close(tw_pool *pool);
+tw_worker *tw_pool_start(tw_host *host, tw_tenant *tenant, size_t device, tw_error *error);
+// Starts and ends waiting workers until recent tenants have theirs.
+void tw_pool_refill(tw_host *host);
+// A waiting worker, or else a new one. The caller gives it a guest.
+tw_worker *tw_pool_take(tw_host *host, tw_tenant *tenant, size_t device, tw_error *error);
+
+// A worker that does not take its notes is killed.
+void tw_worker_send(tw_worker *worker, const tw_note *note, const int *descriptors, size_t count);
+void tw_worker_order(tw_worker *worker, tw_note_kind kind, const int *descriptors, size_t count);
+// Reaches the processes that it has started too.
+void tw_worker_signal(const tw_worker *worker, int number);
+void tw_worker_kill(tw_worker *worker);
+// Kills it, unless it soon ends by itself.
+void tw_worker_dismiss(tw_worker *worker);
 
 #endif

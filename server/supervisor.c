@@ -6,8 +6,15 @@
 #include <unistd.h>
 
 #include "common/log.h"
-#include "common/setting.h"
+#include "server/drain.h"
+#include "server/guests.h"
+#include "server/metrics.h"
+#include "server/net/gate.h"
 #include "server/pool.h"
+#include "server/requests.h"
+#include "server/speed.h"
+#include "server/tenants.h"
+#include "server/turns.h"
 
 enum {
     // Connections that have not finished their greeting. A new one pushes out the oldest.
@@ -17,21 +24,22 @@ enum {
 };
 
 typedef struct supervisor {
-    const tw_settings *settings;
-    tw_pool pool;
-    uv_loop_t loop;
+    tw_host host; // first, so that the loop's data leads to both
+    tw_gate *gate;
+    tw_metrics *metrics;
     uv_poll_t listener;
     uv_timer_t pause;
-    uv_signal_t signals[2];
+    uv_signal_t signals[3];
     TAILQ_HEAD(, visitor) visitors; // oldest first
     unsigned visitor_count;
 } supervisor;
 
 typedef struct visitor {
     TAILQ_ENTRY(visitor) link;
-    supervisor *host;
+    supervisor *owner;
     uv_poll_t poll;
     int socket;
+    tw_peer peer;
     size_t have;
     struct {
         tw_frame_header header;
@@ -45,99 +53,65 @@ static void on_visitor_closed(uv_handle_t *handle)
 }
 
 // The visitor's memory lasts until the loop's next turn. Its socket passes to the caller.
-static int part_with(visitor *guest)
+static int part_with(visitor *caller)
 {
-    TAILQ_REMOVE(&guest->host->visitors, guest, link);
-    guest->host->visitor_count--;
-    uv_close((uv_handle_t *)&guest->poll, on_visitor_closed);
-    return guest->socket;
-}
-
-static void refuse(int socket, const tw_error *error)
-{
-    tw_log("refused a client: %s", error->message);
-    Tw__Reply reply = tw_reply_of(error);
-    (void)tw_message_send(socket, &reply.base, NULL, 0);
-    close(socket);
-}
-
-static bool open_context(supervisor *self, const Tw__Open *open, uid_t tenant, int socket, tw_error *error)
-{
-    const tw_catalog *catalog = self->pool.catalog;
-    if (open->device >= catalog->count || *catalog->devices[open->device].refusal)
-        return tw_fail(error, TW_NO_DEVICE, "there is no usable device %u", open->device);
-    tw_assignment job = {.window = open->window, .cache_limit = self->settings->cache_limit};
-    snprintf(job.cache_dir, sizeof job.cache_dir, "%s/" TW_CACHE_FOLDER "/uid-%u", self->settings->state_dir,
-             tenant);
-    return tw_pool_assign(&self->pool, open->device, &job, socket, error);
-}
-
-// On success, the socket is closed or has a new owner.
-static bool answer(const visitor *guest, tw_error *error)
-{
-    supervisor *self = guest->host;
-    struct ucred peer;
-    if (getsockopt(guest->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) ||
-        (self->settings->is_private && peer.uid != geteuid()))
-        return tw_fail(error, TW_NO_DEVICE, "this daemon is private to user %u", geteuid());
-    tw_decoder decoder;
-    const Tw__Greeting *greeting = tw_decode(&decoder, &tw__greeting__descriptor, guest->greeting.message,
-                                             guest->greeting.header.message_bytes, error);
-    if (!greeting)
-        return false;
-    if (greeting->version != TW_PROTOCOL_VERSION)
-        return tw_fail(error, TW_NO_DEVICE, "the client speaks protocol %u, and the daemon %d",
-                       greeting->version, TW_PROTOCOL_VERSION);
-    if (greeting->open)
-        return open_context(self, greeting->open, peer.uid, guest->socket, error);
-    tw_catalog_send(self->pool.catalog, greeting->backend, guest->socket);
-    close(guest->socket);
-    return true;
+    TAILQ_REMOVE(&caller->owner->visitors, caller, link);
+    caller->owner->visitor_count--;
+    uv_close((uv_handle_t *)&caller->poll, on_visitor_closed);
+    return caller->socket;
 }
 
 static void on_readable(uv_poll_t *poll, int status, int events)
 {
     (void)events;
-    visitor *guest = poll->data;
-    const tw_frame_header *header = &guest->greeting.header;
+    visitor *caller = poll->data;
+    const tw_frame_header *header = &caller->greeting.header;
     // Never more than the greeting, since what follows is the worker's.
-    size_t wanted = sizeof *header + (guest->have < sizeof *header ? 0 : header->message_bytes);
+    size_t wanted = sizeof *header + (caller->have < sizeof *header ? 0 : header->message_bytes);
     ssize_t got =
-        status ? 0 : read(guest->socket, (char *)&guest->greeting + guest->have, wanted - guest->have);
+        status ? 0 : read(caller->socket, (char *)&caller->greeting + caller->have, wanted - caller->have);
     if (got <= 0) {
         if (!got || errno != EAGAIN)
-            close(part_with(guest));
+            close(part_with(caller));
         return;
     }
-    guest->have += (size_t)got;
-    if (guest->have < sizeof *header)
+    caller->have += (size_t)got;
+    if (caller->have < sizeof *header)
         return;
     tw_error error;
-    if (!tw_frame_check(header, &error)) {
-        refuse(part_with(guest), &error);
-    } else if (guest->have == sizeof *header + header->message_bytes) {
-        int socket = part_with(guest);
-        if (!answer(guest, &error))
-            refuse(socket, &error);
-    }
+    tw_host *host = &caller->owner->host;
+    if (!tw_frame_check(header, &error))
+        tw_request_refuse(host, &caller->peer, part_with(caller), &error);
+    else if (caller->have == sizeof *header + header->message_bytes)
+        tw_request_answer(host, &caller->peer, part_with(caller), caller->greeting.message,
+                          header->message_bytes);
 }
 
-static void admit(supervisor *self, int socket)
+static void admit(supervisor *self, int socket, const tw_peer *peer)
 {
     if (self->visitor_count == MAX_VISITORS)
         close(part_with(TAILQ_FIRST(&self->visitors)));
-    visitor *guest = calloc(1, sizeof *guest);
-    if (!guest || uv_poll_init(&self->loop, &guest->poll, socket)) {
-        free(guest);
+    visitor *caller = calloc(1, sizeof *caller);
+    if (!caller || uv_poll_init(&self->host.loop, &caller->poll, socket)) {
+        free(caller);
         close(socket);
         return;
     }
-    guest->host = self;
-    guest->socket = socket;
-    guest->poll.data = guest;
-    TAILQ_INSERT_TAIL(&self->visitors, guest, link);
+    caller->owner = self;
+    caller->socket = socket;
+    caller->peer = *peer;
+    caller->poll.data = caller;
+    TAILQ_INSERT_TAIL(&self->visitors, caller, link);
     self->visitor_count++;
-    uv_poll_start(&guest->poll, UV_READABLE, on_readable);
+    uv_poll_start(&caller->poll, UV_READABLE, on_readable);
+}
+
+static void on_relayed(void *data, int socket, const char *tenant, const char *address)
+{
+    tw_peer peer = {.is_remote = true};
+    snprintf(peer.tenant, sizeof peer.tenant, "%s", tenant);
+    snprintf(peer.address, sizeof peer.address, "%s", address);
+    admit(data, socket, &peer);
 }
 
 static void on_pause_over(uv_timer_t *timer);
@@ -148,7 +122,7 @@ static void on_connection(uv_poll_t *poll, int status, int events)
     (void)events;
     supervisor *self = poll->loop->data;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        int socket = accept4(self->settings->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        int socket = accept4(self->host.settings->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (socket < 0) {
             // Out of descriptors, the listener stays readable, and the loop would spin.
             if (errno != EAGAIN) {
@@ -157,7 +131,7 @@ static void on_connection(uv_poll_t *poll, int status, int events)
             }
             return;
         }
-        admit(self, socket);
+        admit(self, socket, &(tw_peer){0});
     }
 }
 
@@ -167,50 +141,131 @@ static void on_pause_over(uv_timer_t *timer)
     uv_poll_start(&self->listener, UV_READABLE, on_connection);
 }
 
-static void on_signal(uv_signal_t *signal, int number)
+static void shut_down(supervisor *self)
 {
-    (void)number;
-    supervisor *self = signal->loop->data;
+    tw_host *host = &self->host;
     for (size_t i = 0; i < TW_COUNT(self->signals); i++)
         uv_close((uv_handle_t *)&self->signals[i], NULL);
     uv_close((uv_handle_t *)&self->listener, NULL);
     uv_close((uv_handle_t *)&self->pause, NULL);
+    tw_gate_close(self->gate);
+    tw_metrics_close(self->metrics);
     while (!TAILQ_EMPTY(&self->visitors))
         close(part_with(TAILQ_FIRST(&self->visitors)));
-    tw_pool_close(&self->pool);
+    tw_drain_cancel(host);
+    uv_timer_stop(&host->refill);
+    tw_each_linked (tw_guest, guest, &host->guests)
+        tw_guest_dismiss(guest);
+    tw_each_linked (tw_worker, worker, &host->workers) {
+        if (!worker->guest)
+            tw_worker_kill(worker);
+    }
 }
 
-// The one program of a private daemon is already running, and nearly always wants the first device.
-static void warm_first_device(tw_pool *pool)
+static void on_signal(uv_signal_t *signal, int number)
 {
-    size_t device = 0;
-    while (device < pool->catalog->count && !tw_catalog_uses(pool->catalog, device, TW__BACKEND__ANY))
-        device++;
-    tw_error ignored; // the client meets the same failure
-    if (device < pool->catalog->count)
-        (void)tw_pool_warm(pool, device, &ignored);
+    tw_error ignored; // it is logged
+    if (number == SIGHUP)
+        (void)tw_request_reload(signal->loop->data, &ignored);
+    else
+        shut_down(signal->loop->data);
+}
+
+// Only a choice among several needs speeds.
+static void measure_speeds(tw_host *host)
+{
+    const tw_view plain = {.catalog = host->catalog};
+    size_t used = 0;
+    for (size_t i = 0; i < host->catalog->count; i++)
+        used += tw_view_uses(&plain, i);
+    for (size_t i = 0; i < host->catalog->count; i++) {
+        double speed = used > 1 && tw_view_uses(&plain, i)
+                           ? tw_speed_of(&host->catalog->devices[i], host->settings->sandbox.state_dir)
+                           : 0;
+        for (size_t earlier = 0; !speed && earlier < i; earlier++)
+            speed = host->sites[earlier].card == host->sites[i].card ? host->sites[earlier].speed : 0;
+        host->sites[i].speed = speed ? speed : 1;
+    }
+}
+
+// The daemon's own user is the likeliest tenant. The one program of a private daemon is already running, and
+// nearly always wants the first device.
+static bool warm_up(tw_host *host, tw_error *error)
+{
+    tw_tenant *owner = tw_tenant_of_user(host, geteuid(), error);
+    bool is_private = host->settings->sandbox.is_private, has_one = false;
+    const tw_view plain = {.catalog = host->catalog};
+    for (size_t i = 0; owner && i < host->catalog->count && !(is_private && has_one); i++)
+        has_one |= owner->favourites.has[i] = tw_view_uses(&plain, i) && owner->rules.devices.has[i];
+    tw_pool_refill(host);
+    return owner;
+}
+
+static void announce(const tw_host *host)
+{
+    const tw_catalog *catalog = host->catalog;
+    const tw_view plain = {.catalog = catalog};
+    char label[TW_LABEL_BYTES];
+    for (size_t i = 0; i < catalog->count; i++) {
+        const char *why = tw_view_unused_because(&plain, i);
+        if (tw_view_lists(&plain, i))
+            tw_log("%s, %s: %s", tw_catalog_label(catalog, i, label), catalog->devices[i].name,
+                   *why ? why : "in use");
+    }
+    tw_log("listening on unix:%s", host->settings->socket_path);
+}
+
+static bool open_doors(supervisor *self, tw_error *error)
+{
+    tw_host *host = &self->host;
+    const tw_settings *settings = host->settings;
+    if (!tw_tenants_configure(host, error) ||
+        (settings->metrics && !tw_metrics_open(&self->metrics, host, settings->metrics, error)) ||
+        (settings->listen &&
+         !(self->gate = tw_gate_open(&host->loop, settings->listen, settings->sandbox.key_dir, on_relayed,
+                                     self, error))) ||
+        !warm_up(host, error))
+        return false;
+    on_pause_over(&self->pause);
+    if (!settings->sandbox.is_private)
+        announce(host);
+    return true;
 }
 
 bool tw_supervise(const tw_settings *settings, const tw_catalog *catalog, tw_error *error)
 {
-    supervisor self = {.settings = settings};
+    static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
+    supervisor self = {.host = {.settings = settings, .catalog = catalog, .started_at = tw_now()}};
+    tw_host *host = &self.host;
     TAILQ_INIT(&self.visitors);
-    int failure = uv_loop_init(&self.loop);
-    if (failure || (failure = uv_poll_init(&self.loop, &self.listener, settings->listener)))
+    TAILQ_INIT(&host->tenants);
+    TAILQ_INIT(&host->guests);
+    TAILQ_INIT(&host->workers);
+    int failure = uv_loop_init(&host->loop);
+    if (failure || (failure = uv_poll_init(&host->loop, &self.listener, settings->listener)))
         return tw_fail(error, TW_UNKNOWN, "cannot watch the socket: %s", uv_strerror(failure));
-    self.loop.data = &self;
-    uv_timer_init(&self.loop, &self.pause);
-    on_pause_over(&self.pause);
-    for (size_t i = 0; i < TW_COUNT(self.signals); i++) {
-        uv_signal_init(&self.loop, &self.signals[i]);
-        uv_signal_start(&self.signals[i], on_signal, i ? SIGINT : SIGTERM);
+    host->loop.data = &self;
+    uv_timer_t *timers[] = {&host->refill, &host->audit, &self.pause};
+    for (size_t i = 0; i < TW_COUNT(timers); i++)
+        uv_timer_init(&host->loop, timers[i]);
+    // The loop ends with the last worker.
+    uv_unref((uv_handle_t *)&host->audit);
+    tw_turns_open(host);
+    measure_speeds(host);
+    for (size_t i = 0; i < TW_COUNT(signals); i++) {
+        uv_signal_init(&host->loop, &self.signals[i]);
+        uv_signal_start(&self.signals[i], on_signal, signals[i]);
     }
-    tw_pool_open(&self.pool, &self.loop, catalog, settings->is_private ? 0 : settings->spares);
-    if (settings->is_private && settings->spares)
-        warm_first_device(&self.pool);
-    if (!settings->is_private)
-        tw_log("listening on unix:%s", settings->socket_path);
-    uv_run(&self.loop, UV_RUN_DEFAULT);
-    uv_loop_close(&self.loop);
-    return true;
+
+    bool is_open = open_doors(&self, error);
+    if (!is_open)
+        shut_down(&self);
+    uv_run(&host->loop, UV_RUN_DEFAULT);
+    uv_close((uv_handle_t *)&host->refill, NULL);
+    uv_close((uv_handle_t *)&host->audit, NULL);
+    tw_turns_close(host);
+    uv_run(&host->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&host->loop);
+    tw_tenants_free(host);
+    return is_open;
 }

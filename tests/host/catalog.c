@@ -19,9 +19,10 @@ static void check(const char *machine, Tw__Backend backend, const char *expected
                                    .uuid = {(uint8_t)word[2]}};
         snprintf(device->refusal, sizeof device->refusal, "%s", word[3] == '!' ? "it is broken" : "");
     }
+    const tw_view view = {.catalog = &catalog, .backend = backend};
     char fates[16] = "";
     for (size_t i = 0; i < catalog.count; i++)
-        fates[i] = "HLU"[tw_catalog_lists(&catalog, i, backend) + tw_catalog_uses(&catalog, i, backend)];
+        fates[i] = "HLU"[tw_view_lists(&view, i) + tw_view_uses(&view, i)];
     assert_string_equal(fates, expected);
 }
 

@@ -97,10 +97,10 @@ class Daemon(Case):
     def descriptors(self):
         return len(os.listdir(f"/proc/{self.daemon.pid}/fd"))
 
-    def test_supervisor_loads_no_driver_and_guards_its_socket(self):
+    def test_supervisor_loads_no_driver_and_opens_its_socket_to_all(self):
         self.start_puppet()
         self.assertNotRegex(Path(f"/proc/{self.daemon.pid}/maps").read_text(), "libvulkan_|libpocl|nvidia|LLVM")
-        self.assertEqual(self.path.stat().st_mode & 0o777, 0o600)
+        self.assertEqual(self.path.stat().st_mode & 0o777, 0o666)
 
     def test_dead_worker_gives_a_sticky_error_and_spares_others(self):
         bystander, _ = self.start_puppet()
@@ -288,8 +288,8 @@ class Run(Case):
         result = telewarp("run", "--server", "telewarp://alice:secret@host.invalid:1", "true")
         self.assertFails(result, 125, "hexadecimal")
         self.assertNotIn("secret", result.stderr)
-        for option, value in (("--listen", "host.invalid:1"), ("--warm", "-1"), ("--cache-size", "1X")):
-            self.assertFails(subprocess.run([DAEMON, option, value], check=False, **PIPES), 2, option)
+        for option, value in (("--metrics", "nowhere"), ("--warm", "-1"), ("--cache-size", "1X")):
+            self.assertFails(subprocess.run([DAEMON, "--socket", self.folder / "socket", option, value], check=False, **PIPES), 2, option)
 
 
 class Reports(Case):

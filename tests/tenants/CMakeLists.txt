@@ -1,1 +1,3 @@
-
+file(REAL_PATH ${TELEWARP_NVCC} toolkit)
+cmake_path(SET toolkit NORMALIZE ${toolkit}/../..)
+host_program(lodger lodger.c)
