@@ -44,6 +44,7 @@ static CUcontext add_context(CUdevice device)
     pthread_mutex_init(&context->memory.lock, NULL);
     pthread_mutex_init(&context->visits.lock, NULL);
     pthread_mutex_init(&context->shadows.lock, NULL);
+    pthread_mutex_init(&context->imports.lock, NULL);
     TAILQ_INIT(&context->handles);
     tw_loans_init(&context->loans);
     tw_backlog_init(&context->backlog);
@@ -171,6 +172,7 @@ static void deactivate(CUcontext context)
     tw_textures_drop(&context->textures);
     tw_registrations_drop(context);
     tw_reservations_drop(context);
+    tw_imports_drop(&context->imports);
     tw_loans_drop(context);
     tw_memory_drop(&context->memory);
     tw_shadows_drop(&context->shadows);

@@ -5,6 +5,7 @@
 
 #include "client_libcuda/backing.h"
 #include "client_libcuda/callback.h"
+#include "client_libcuda/ipc.h"
 #include "client_libcuda/link.h"
 #include "client_libcuda/memory.h"
 #include "client_libcuda/pool.h"
@@ -46,6 +47,7 @@ struct CUctx_st {
     tw_memory memory;
     tw_visits visits;
     tw_shadows shadows;
+    tw_imports imports;
     tw_staging staging;
     tw_loans loans;
     tw_backlog backlog;

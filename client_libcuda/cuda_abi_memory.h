@@ -25,6 +25,7 @@ enum {
     CU_STREAM_WAIT_VALUE_NOR = 3,
     CU_STREAM_WAIT_VALUE_FLUSH = 1 << 30,
     CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER = 1,
+    CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS = 1,
     CU_MEMCPY_FLAG_PREFER_OVERLAP_WITH_COMPUTE = 1,
 };
 
@@ -63,6 +64,7 @@ typedef enum CUmemAllocationType {
 
 typedef enum CUmemAllocationHandleType {
     CU_MEM_HANDLE_TYPE_NONE = 0,
+    CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR = 1,
 } CUmemAllocationHandleType;
 
 typedef enum CUmemAllocationGranularity_flags {
@@ -114,6 +116,18 @@ typedef struct CUmemLocation {
     CUmemLocationType type;
     int id;
 } CUmemLocation;
+
+typedef struct CUipcMemHandle {
+    char reserved[64];
+} CUipcMemHandle;
+
+typedef struct CUipcEventHandle {
+    char reserved[64];
+} CUipcEventHandle;
+
+typedef struct CUmemPoolPtrExportData {
+    unsigned char reserved[64];
+} CUmemPoolPtrExportData;
 
 typedef struct CUmemAccessDesc {
     CUmemLocation location;

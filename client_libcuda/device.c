@@ -114,6 +114,15 @@ static int attribute_of(CUdevice ordinal, CUdevice_attribute attribute)
         return device->is_integrated;
     case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
         return device->maps_host_memory;
+    case CU_DEVICE_ATTRIBUTE_GPU_OVERLAP:
+        return device->overlaps_copies;
+    case CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT:
+        return 2 * device->overlaps_copies;
+    case CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES:
+        return device->shares_memory;
+    case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
+        return device->shares_memory && device->has_virtual_memory;
     case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
         return device->has_virtual_memory;
     // Across a bus, the host's atomics and a kernel's would not exclude each other.

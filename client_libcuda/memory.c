@@ -44,10 +44,11 @@ tw_range tw_locate(uint64_t pointer)
                                block->serial, block->flags,  block->loan,  0};
     }
     pthread_mutex_unlock(&memory->lock);
+    range = range.place == TW_NOWHERE ? tw_locate_imported(range.context, pointer) : range;
     return range.place == TW_NOWHERE ? tw_locate_mapped(range.context, pointer) : range;
 }
 
-static void release_segment(CUcontext context, tw_handle *segment)
+void tw_release_segment(CUcontext context, tw_handle *segment)
 {
     // A failure is the context's fault, which later calls report.
     (void)tw_link_send(&context->link, &(Tw__Command)TW_COMMAND(RELEASE, .release = segment->id), NULL, 0,
@@ -65,7 +66,7 @@ static void release_range(CUcontext context, tw_place place, tw_block *range)
         tw_backing_remove(range->start);
         tw_reserve(range->start, range->size);
     }
-    release_segment(context, range->segment);
+    tw_release_segment(context, range->segment);
     tw_heap_remove(range);
 }
 
@@ -106,7 +107,7 @@ static tw_block *ask_for_segment(CUcontext context, tw_place place, uint64_t siz
     tw_block *range = placed ? tw_heap_add(&supply->heap, pointer, size, segment) : NULL;
     if (!range) {
         tw_shadow_remove(shadows, pointer);
-        release_segment(context, segment);
+        tw_release_segment(context, segment);
         return NULL;
     }
     supply->reserved += size;
@@ -231,6 +232,19 @@ uint64_t tw_share_pages(CUcontext context, tw_place place, int pages, uint64_t s
     return range->start;
 }
 
+bool tw_segment_of(CUcontext context, uint64_t pointer, uint32_t *id, uint64_t *offset)
+{
+    TW_LOCK(&context->memory.lock);
+    const tw_block *block = tw_heap_find(&context->memory.supplies[TW_ON_DEVICE].heap, pointer);
+    if (!block)
+        return false;
+    while (block->before)
+        block = block->before;
+    *id = ((const tw_handle *)block->segment)->id;
+    *offset = pointer - block->start;
+    return true;
+}
+
 static bool give(CUcontext context, tw_place place, uint64_t pointer)
 {
     tw_supply *supply = &context->memory.supplies[place];
@@ -272,6 +286,8 @@ static CUresult release(uint64_t pointer, bool is_pinned)
     // As in CUDA, freeing waits for the device, so no stream can still be using the memory.
     TW_TRY(tw_finish_users(context, pointer));
     tw_range range = tw_locate(pointer);
+    if (range.flags & TW_FOREIGN_LOAN && !is_pinned)
+        return tw_import_close(context, pointer);
     // A pool's memory can be freed by either call.
     TW_REQUIRE(range.start == pointer && range.context && !(range.flags & TW_WHOLE_SEGMENT) &&
                (range.place == TW_PINNED

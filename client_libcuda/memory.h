@@ -3,6 +3,7 @@
 #define TW_CLIENT_LIBCUDA_MEMORY_H
 
 #include "client_libcuda/driver.h"
+#include "client_libcuda/handle.h"
 #include "client_libcuda/heap.h"
 
 typedef enum tw_place {
@@ -36,6 +37,9 @@ enum {
     TW_PROGRAMS_FLAGS = 0xffff,
     TW_WHOLE_SEGMENT = 1 << 16, // it came from tw_share_pages
     TW_SYNC_MEMOPS = 1 << 17,   // blocking copies and memsets always wait for their end
+    TW_FOREIGN = 1 << 18,       // another process's
+    TW_FOREIGN_LOAN = 1 << 19,  // from another process's pool
+    TW_SHAREABLE = 1 << 20,     // mapped memory that was made to be exported
 };
 
 // The allocation around a pointer.
@@ -71,6 +75,10 @@ bool tw_give(CUcontext context, tw_place place, uint64_t pointer);
 void tw_label(CUcontext context, tw_place place, uint64_t pointer, uint64_t size, struct tw_loan *loan);
 // Takes a whole memfd as one allocation, which the program cannot free. Gives 0 on failure.
 uint64_t tw_share_pages(CUcontext context, tw_place place, int pages, uint64_t size);
+// The segment that holds an allocation of device memory, and its place there.
+bool tw_segment_of(CUcontext context, uint64_t pointer, uint32_t *id, uint64_t *offset);
+// Frees the handle too.
+void tw_release_segment(CUcontext context, tw_handle *segment);
 // Waits for the work that may use the context's memory at `pointer`, which may be other contexts' too.
 CUresult tw_finish_users(CUcontext context, uint64_t pointer);
 

@@ -57,11 +57,18 @@ static size_t attribute_of(const tw_range *range, uint64_t pointer, CUpointer_at
         [CU_POINTER_ATTRIBUTE_BUFFER_ID] = {8, range->serial},
         [CU_POINTER_ATTRIBUTE_IS_MANAGED] = {4, range->place == TW_MANAGED},
         [CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL] = {4, (uint64_t)(known ? device_of(range) : CU_DEVICE_INVALID)},
-        [CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE] = {4, 0},
+        [CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE] =
+            {4, range->place == TW_ON_DEVICE && !range->loan &&
+                    tw_driver.devices[device_of(range)]->shares_memory},
         [CU_POINTER_ATTRIBUTE_RANGE_START_ADDR] = {8, range->start},
         [CU_POINTER_ATTRIBUTE_RANGE_SIZE] = {8, range->size},
         [CU_POINTER_ATTRIBUTE_MAPPED] = {4, known},
-        [CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES] = {8, 0},
+        [CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES] = {8,
+                                                       range->flags & TW_SHAREABLE ||
+                                                               (range->loan && range->loan->pool &&
+                                                                range->loan->pool->sharing == TW_EXPORTABLE)
+                                                           ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+                                                           : 0},
         [CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE] = {4, 0},
         [CU_POINTER_ATTRIBUTE_ACCESS_FLAGS] = {4, reached ? CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE : 0},
         [CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE] = {8, range->loan && tw_handle_is(range->loan->pool, TW_POOL)

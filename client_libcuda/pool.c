@@ -18,15 +18,6 @@ enum {
     KINDS = 2 * LOCATIONS,
 };
 
-struct CUmemPoolHandle_st {
-    tw_handle handle;
-    int kind;
-    _Atomic uint64_t guests; // for pinned memory: a bit for each device that was given access
-    bool is_destroyed;       // it ends with its last loan
-    uint64_t limit;          // or 0
-    uint64_t values[CU_MEMPOOL_ATTR_USED_MEM_HIGH + 1];
-};
-
 // For all pools and loans. It comes before a context's memory lock.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static CUmemoryPool default_pools[KINDS], chosen_pools[KINDS];
@@ -61,7 +52,7 @@ static CUresult pool_of(int kind, bool is_default, CUmemoryPool *pool)
     return *pool ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-static CUresult check_pool(CUmemoryPool pool)
+CUresult tw_pool_check(CUmemoryPool pool)
 {
     TW_TRY(tw_ready());
     TW_REQUIRE(tw_handle_is(pool, TW_POOL) && !pool->is_destroyed);
@@ -234,7 +225,9 @@ CUresult tw_allocate_in_stream(CUdeviceptr *pointer, size_t size, CUmemoryPool p
     CUstream given = stream;
     TW_ENTER_STREAM(context, stream);
     TW_REQUIRE(pointer);
-    TW_TRY(pool ? check_pool(pool) : pool_of(context->device, false, &pool));
+    TW_TRY(pool ? tw_pool_check(pool) : pool_of(context->device, false, &pool));
+    if (pool->sharing == TW_IMPORTED)
+        return CUDA_ERROR_NOT_PERMITTED;
     *pointer = 0;
     if (!size)
         return CUDA_SUCCESS;
@@ -341,9 +334,10 @@ CUresult tw_free_in_stream(CUdeviceptr pointer, CUstream stream)
     if (!pointer)
         return CUDA_SUCCESS;
     tw_range range = tw_locate(pointer);
-    TW_REQUIRE((range.place == TW_ON_DEVICE || range.loan) && range.start == pointer);
+    bool is_foreign = range.flags & TW_FOREIGN_LOAN;
+    TW_REQUIRE((range.place == TW_ON_DEVICE || range.loan || is_foreign) && range.start == pointer);
     // A ticket means nothing to another context.
-    if (range.context != context) {
+    if (range.context != context || is_foreign) {
         TW_TRY(tw_stream_finish(stream));
         return cuMemFree_v2(pointer);
     }
@@ -373,14 +367,19 @@ static CUresult check_wishes(const CUmemPoolProps *wishes, int *kind)
 {
     TW_TRY(kind_of(&wishes->location, wishes->allocType, kind));
     TW_REQUIRE(*kind != ON_HOST || !wishes->handleTypes);
-    return wishes->handleTypes ? tw_unsupported("a pool that other processes can share") : CUDA_SUCCESS;
+    if (wishes->handleTypes && (wishes->handleTypes != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR ||
+                                *kind >= ANYWHERE || !tw_driver.devices[*kind]->shares_memory))
+        return tw_unsupported("sharing such a pool with other processes");
+    return CUDA_SUCCESS;
 }
 
 CUresult tw_check_pool_kind(const CUmemPoolProps *wishes)
 {
     int kind = 0;
     TW_TRY(check_wishes(wishes, &kind));
-    return kind < ANYWHERE ? CUDA_SUCCESS : tw_unsupported("a node that allocates host or managed memory");
+    return kind < ANYWHERE && !wishes->handleTypes
+               ? CUDA_SUCCESS
+               : tw_unsupported("a node that allocates host, managed or shareable memory");
 }
 
 TW_CALL(cuMemPoolCreate, CUmemoryPool *pool, const CUmemPoolProps *wishes)
@@ -388,13 +387,15 @@ TW_CALL(cuMemPoolCreate, CUmemoryPool *pool, const CUmemPoolProps *wishes)
     int kind = 0;
     TW_REQUIRE(pool && wishes);
     TW_TRY(check_wishes(wishes, &kind));
-    *pool = new_pool(kind, wishes->maxSize);
-    return *pool ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    if (!(*pool = new_pool(kind, wishes->maxSize)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    (*pool)->sharing = wishes->handleTypes ? TW_EXPORTABLE : TW_PRIVATE;
+    return CUDA_SUCCESS;
 }
 
 TW_CALL(cuMemPoolDestroy, CUmemoryPool pool)
 {
-    TW_TRY(check_pool(pool));
+    TW_TRY(tw_pool_check(pool));
     TW_REQUIRE(pool != default_pools[pool->kind]);
     pthread_mutex_lock(&lock);
     if (chosen_pools[pool->kind] == pool)
@@ -429,7 +430,7 @@ TW_CALL(cuMemSetMemPool, CUmemLocation *location, CUmemAllocationType type, CUme
 {
     int kind = 0;
     TW_TRY(kind_of(location, type, &kind));
-    TW_TRY(check_pool(pool));
+    TW_TRY(tw_pool_check(pool));
     TW_REQUIRE(pool->kind == kind);
     TW_LOCK(&lock);
     chosen_pools[kind] = pool;
@@ -460,7 +461,7 @@ static CUresult trim(void)
 TW_CALL(cuMemPoolTrimTo, CUmemoryPool pool, size_t kept)
 {
     (void)kept;
-    TW_TRY(check_pool(pool));
+    TW_TRY(tw_pool_check(pool));
     return trim();
 }
 
@@ -511,7 +512,7 @@ TW_CALL(cuMemPoolGetAttribute, CUmemoryPool pool, CUmemPool_attribute attribute,
 
 TW_CALL(cuMemPoolSetAttribute, CUmemoryPool pool, CUmemPool_attribute attribute, void *value)
 {
-    TW_TRY(check_pool(pool));
+    TW_TRY(tw_pool_check(pool));
     bool is_highest =
         attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH || attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH;
     TW_REQUIRE(value && attribute && (attribute <= CU_MEMPOOL_ATTR_RELEASE_THRESHOLD || is_highest));
@@ -527,7 +528,7 @@ TW_CALL(cuMemPoolSetAttribute, CUmemoryPool pool, CUmemPool_attribute attribute,
 // No device is another's peer, so only a device's pool's own has access, and always has.
 TW_CALL(cuMemPoolGetAccess, CUmemAccess_flags *flags, CUmemoryPool pool, CUmemLocation *location)
 {
-    TW_TRY(check_pool(pool));
+    TW_TRY(tw_pool_check(pool));
     TW_REQUIRE(flags && location && location->type);
     bool is_device = location->type == CU_MEM_LOCATION_TYPE_DEVICE;
     TW_TRY(is_device ? tw_device_ready(location->id) : CUDA_SUCCESS);
@@ -552,7 +553,7 @@ static CUresult invite(CUmemoryPool pool, const CUmemAccessDesc *wish)
 
 TW_CALL(cuMemPoolSetAccess, CUmemoryPool pool, const CUmemAccessDesc *wishes, size_t wish_count)
 {
-    TW_TRY(check_pool(pool));
+    TW_TRY(tw_pool_check(pool));
     TW_REQUIRE(wishes || !wish_count);
     for (size_t i = 0; i < wish_count; i++) {
         CUmemAccess_flags flags;

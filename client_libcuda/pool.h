@@ -6,6 +6,23 @@
 #include "client_libcuda/backlog.h"
 #include "client_libcuda/memory.h"
 
+struct CUmemPoolHandle_st {
+    tw_handle handle;
+    int kind; // for a pool of device memory, the device's ordinal
+    enum {
+        TW_PRIVATE,
+        TW_EXPORTABLE,
+        TW_IMPORTED
+    } sharing;
+    _Atomic uint64_t guests; // for pinned memory: a bit for each device that was given access
+    bool is_destroyed;       // it ends with its last loan
+    uint64_t limit;          // or 0
+    uint64_t values[CU_MEMPOOL_ATTR_USED_MEM_HIGH + 1];
+};
+
+CUresult tw_pool_check(CUmemoryPool pool);
+TW_EXPORT CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *wishes);
+
 // One allocation.
 typedef struct tw_loan {
     CUcontext context; // NULL once it has ended

@@ -202,9 +202,7 @@ TW_CALL(cuEventCreate, CUevent *result, unsigned flags)
 {
     TW_ENTER(context, NULL);
     TW_REQUIRE(result && flags <= (CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING | CU_EVENT_INTERPROCESS));
-    if (flags & CU_EVENT_INTERPROCESS)
-        return flags & CU_EVENT_DISABLE_TIMING ? tw_unsupported("an interprocess event")
-                                               : CUDA_ERROR_INVALID_VALUE;
+    TW_REQUIRE(!(flags & CU_EVENT_INTERPROCESS) || flags & CU_EVENT_DISABLE_TIMING);
     CUevent event = tw_handle_new(TW_EVENT, sizeof *event, context);
     if (!event)
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -233,6 +231,9 @@ CUresult tw_event_record(CUevent event, CUstream stream)
         TW_TRY(tw_capture_record(event, stream, &captured));
     if (captured)
         return CUDA_SUCCESS;
+    // Other processes have no way to learn when it completes.
+    if (event->flags & CU_EVENT_INTERPROCESS)
+        TW_TRY(tw_stream_finish(stream));
     bool is_timed = !(event->flags & CU_EVENT_DISABLE_TIMING);
     Tw__Command stamp = TW_COMMAND(TIMESTAMP, .timestamp = event->handle.id);
     Tw__Command mark = TW_COMMAND(MARK, .mark = &tw_nothing);

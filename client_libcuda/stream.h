@@ -31,6 +31,7 @@ struct CUevent_st {
     tw_captured captured;
 };
 
+TW_EXPORT CUresult cuEventCreate(CUevent *result, unsigned flags);
 // Readies the streams that every context has.
 void tw_streams_init(CUcontext context);
 // For TW_ENTER_STREAM.

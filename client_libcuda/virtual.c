@@ -1,8 +1,10 @@
 #include "client_libcuda/virtual.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "client_libcuda/context.h"
+#include "client_libcuda/parcel.h"
 #include "proto/socket.h"
 #include "proto/window.h"
 
@@ -10,12 +12,19 @@ enum {
     GRANULE = TW_WINDOW_ALIGNMENT
 };
 
-// What a CUmemGenericAllocationHandle points to. It ends with its last reference and mapping.
+// What a CUmemGenericAllocationHandle points to. It ends with its last reference, mapping and descriptor.
 typedef struct pages {
     tw_handle handle;
     CUmemAllocationProp wishes;
-    uint64_t size, references, mappings;
+    uint64_t size, references, mappings, descriptors;
 } pages;
+
+// As in CUDA, memory lasts while any process has the descriptor that it was exported as.
+typedef struct shipment {
+    pages *memory;
+    int other_end;
+    LIST_ENTRY(shipment) link;
+} shipment;
 
 typedef struct mapping {
     uint64_t start, serial;
@@ -34,6 +43,7 @@ typedef struct reservation {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, reservation) reservations;
+static LIST_HEAD(, shipment) shipments;
 
 static uint64_t end_of(const mapping *part)
 {
@@ -82,8 +92,11 @@ tw_range tw_locate_mapped(CUcontext context, uint64_t pointer)
     pthread_mutex_lock(&lock);
     const mapping *part = mapping_at(pointer);
     if (part && part->access) {
-        run =
-            (tw_range){.place = TW_MAPPED, .context = context, .start = part->start, .serial = part->serial};
+        run = (tw_range){.place = TW_MAPPED,
+                         .context = context,
+                         .start = part->start,
+                         .serial = part->serial,
+                         .flags = part->memory->wishes.requestedHandleTypes ? TW_SHAREABLE : 0};
         for (; part && part->access && part->start == run.start + run.size; part = part->next)
             run.size += part->memory->size;
     }
@@ -99,9 +112,27 @@ static void forget(reservation *range)
     free(range);
 }
 
+static CUresult free_if_unused(pages *memory);
+
+// Ends the context's shipments whose descriptors are closed, or with `all` every one.
+static void end_shipments(CUcontext context, bool all)
+{
+    for (shipment *each = LIST_FIRST(&shipments), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        if (each->memory->handle.context != context || !(all || tw_socket_hung_up(each->other_end)))
+            continue;
+        if (!all && !--each->memory->descriptors)
+            (void)free_if_unused(each->memory);
+        close(each->other_end);
+        LIST_REMOVE(each, link);
+        free(each);
+    }
+}
+
 void tw_reservations_drop(CUcontext context)
 {
     pthread_mutex_lock(&lock);
+    end_shipments(context, true);
     for (reservation *range = LIST_FIRST(&reservations), *next; range; range = next) {
         next = LIST_NEXT(range, link);
         if (range->context == context)
@@ -181,8 +212,9 @@ TW_CALL(cuMemAddressFree, CUdeviceptr pointer, size_t size)
 static CUresult check_wishes(const CUmemAllocationProp *wishes)
 {
     TW_REQUIRE(wishes && wishes->type == CU_MEM_ALLOCATION_TYPE_PINNED && wishes->location.type);
-    if (wishes->location.type != CU_MEM_LOCATION_TYPE_DEVICE || wishes->requestedHandleTypes)
-        return tw_unsupported("mappable memory on the host, or for other processes");
+    if (wishes->location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
+        wishes->requestedHandleTypes > CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
+        return tw_unsupported("mappable memory on the host, or with such handles");
     return tw_device_ready(wishes->location.id);
 }
 
@@ -195,27 +227,54 @@ TW_CALL(cuMemGetAllocationGranularity, size_t *granularity, const CUmemAllocatio
     return CUDA_SUCCESS;
 }
 
-TW_CALL(cuMemCreate, CUmemGenericAllocationHandle *result, size_t size, const CUmemAllocationProp *wishes,
-        unsigned long long flags)
+// With a parcel, the memory is another process's.
+static CUresult make_pages(const CUmemAllocationProp *wishes, uint64_t size, const tw_parcel *parcel,
+                           CUmemGenericAllocationHandle *result)
 {
-    TW_TRY(check_wishes(wishes));
-    TW_REQUIRE(result && size && size % GRANULE == 0 && !flags);
     CUcontext home;
     TW_TRY(tw_context_on(wishes->location.id, &home));
     TW_ENTER(context, home);
+    pthread_mutex_lock(&lock);
+    end_shipments(context, false);
+    pthread_mutex_unlock(&lock);
     pages *memory = tw_handle_new(TW_PAGES, sizeof *memory, context);
     if (!memory)
         return CUDA_ERROR_OUT_OF_MEMORY;
     // The other wishes, such as compression, are hints that the properties then show as not granted.
-    memory->wishes = (CUmemAllocationProp){.type = wishes->type, .location = wishes->location};
+    memory->wishes = (CUmemAllocationProp){.type = wishes->type,
+                                           .requestedHandleTypes = wishes->requestedHandleTypes,
+                                           .location = wishes->location};
     memory->size = size;
     memory->references = 1;
-    CUresult failure = ask(context, WISH(CREATE, .pages = memory->handle.id, .size = size), NULL);
+    CUresult failure =
+        parcel ? tw_parcel_accept(parcel, context, memory->handle.id, &(uint64_t){0}, &memory->size)
+               : ask(context, WISH(CREATE, .pages = memory->handle.id, .size = size), NULL);
     if (failure)
         tw_handle_free(memory);
     else
         *result = (uintptr_t)memory;
     return failure;
+}
+
+TW_CALL(cuMemCreate, CUmemGenericAllocationHandle *result, size_t size, const CUmemAllocationProp *wishes,
+        unsigned long long flags)
+{
+    TW_TRY(check_wishes(wishes));
+    TW_REQUIRE(result && size && size % GRANULE == 0 && !flags);
+    return make_pages(wishes, size, NULL, result);
+}
+
+TW_CALL(cuMemImportFromShareableHandle, CUmemGenericAllocationHandle *result, void *handle,
+        CUmemAllocationHandleType type)
+{
+    tw_parcel parcel;
+    CUmemAllocationProp wishes = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                  .requestedHandleTypes = type,
+                                  .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    TW_REQUIRE(result);
+    TW_TRY(tw_parcel_unwrap(handle, type, &parcel));
+    TW_TRY(tw_parcel_check(&parcel, TW_PARCEL_PAGES, &wishes.location.id));
+    return make_pages(&wishes, 0, &parcel, result);
 }
 
 static CUresult check_handle(CUmemGenericAllocationHandle handle, pages **memory)
@@ -227,7 +286,7 @@ static CUresult check_handle(CUmemGenericAllocationHandle handle, pages **memory
 
 static CUresult free_if_unused(pages *memory)
 {
-    if (memory->references || memory->mappings)
+    if (memory->references || memory->mappings || memory->descriptors)
         return CUDA_SUCCESS;
     CUresult result = ask(memory->handle.context, WISH(FREE, .pages = memory->handle.id), NULL);
     tw_handle_free(memory);
@@ -240,8 +299,32 @@ TW_CALL(cuMemRelease, CUmemGenericAllocationHandle handle)
     TW_TRY(check_handle(handle, &memory));
     TW_ENTER(context, memory->handle.context);
     TW_LOCK(&lock);
+    end_shipments(context, false);
     memory->references--;
     return free_if_unused(memory);
+}
+
+TW_CALL(cuMemExportToShareableHandle, void *result, CUmemGenericAllocationHandle handle,
+        CUmemAllocationHandleType type, unsigned long long flags)
+{
+    pages *memory;
+    TW_TRY(check_handle(handle, &memory));
+    TW_ENTER(context, memory->handle.context);
+    TW_REQUIRE(result && type && type == memory->wishes.requestedHandleTypes && !flags);
+    tw_parcel parcel = tw_parcel_new(TW_PARCEL_PAGES, context->device);
+    TW_TRY(tw_parcel_offer(&parcel, context, memory->handle.id));
+    TW_LOCK(&lock);
+    end_shipments(context, false);
+    shipment *added = malloc(sizeof *added);
+    CUresult failure = added ? tw_parcel_wrap(&parcel, result, &added->other_end) : CUDA_ERROR_OUT_OF_MEMORY;
+    if (failure) {
+        free(added);
+        return failure;
+    }
+    added->memory = memory;
+    memory->descriptors++;
+    LIST_INSERT_HEAD(&shipments, added, link);
+    return CUDA_SUCCESS;
 }
 
 TW_CALL(cuMemRetainAllocationHandle, CUmemGenericAllocationHandle *result, void *pointer)

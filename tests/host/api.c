@@ -104,6 +104,8 @@ int main(int argc, char **argv)
     ptx_path = argv[1];
     if (argc == 3 && !strcmp(argv[2], "--describe"))
         return describe_devices();
+    if (argc == 3 && !strcmp(argv[2], "--import"))
+        return use_shared();
     int number;
     FAILS(cuDeviceGetCount(&number), NOT_INITIALIZED);
     OK(cuDriverGetVersion(&number));
@@ -112,11 +114,14 @@ int main(int argc, char **argv)
         const char *name;
         int (*run)(void);
     } groups[] = {
-        {"contexts", test_contexts}, {"memory", test_memory},           {"streams", test_streams},
-        {"order", test_order},       {"host_memory", test_host_memory}, {"pools", test_pools},
-        {"linker", test_linker},     {"graphs", test_graphs},           {"capture", test_capture},
-        {"code", test_code},         {"virtual", test_virtual_memory},  {"lifetimes", test_lifetimes},
-        {"devices", test_devices},   {"attributes", test_attributes},   {"conditionals", test_conditionals},
+        {"contexts", test_contexts},       {"memory", test_memory},
+        {"streams", test_streams},         {"order", test_order},
+        {"host_memory", test_host_memory}, {"pools", test_pools},
+        {"linker", test_linker},           {"graphs", test_graphs},
+        {"capture", test_capture},         {"code", test_code},
+        {"virtual", test_virtual_memory},  {"lifetimes", test_lifetimes},
+        {"devices", test_devices},         {"ipc", test_ipc},
+        {"attributes", test_attributes},   {"conditionals", test_conditionals},
     };
     int failed = failures, ran = 0;
     for (size_t i = 0; i < sizeof groups / sizeof *groups; i++) {

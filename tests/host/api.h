@@ -67,5 +67,8 @@ int test_attributes(void);
 int test_conditionals(void);
 // What test_devices runs in another process.
 int describe_devices(void);
+int test_ipc(void);
+// What test_ipc runs in another process.
+int use_shared(void);
 
 #endif
