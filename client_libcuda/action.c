@@ -117,9 +117,12 @@ static CUresult make_bodies(tw_action *action, const CUgraph *originals)
     TW_TRY(own(action, NULL, is->size * sizeof(CUgraph)));
     is->phGraph_out = action->owned;
     for (unsigned i = 0; i < is->size; i++) {
-        TW_TRY(originals ? clone_inner(originals[i], &is->phGraph_out[i])
-                         : cuGraphCreate(&is->phGraph_out[i], 0));
-        is->phGraph_out[i]->is_child = is->phGraph_out[i]->is_body = true;
+        CUgraph body = NULL;
+        CUresult result = originals ? clone_inner(originals[i], &body) : cuGraphCreate(&body, 0);
+        if (!body)
+            return result;
+        body->is_child = body->is_body = true;
+        is->phGraph_out[i] = body;
     }
     return CUDA_SUCCESS;
 }

@@ -196,15 +196,24 @@ CUresult tw_reach(CUcontext context, uint64_t *pointer)
     return CUDA_SUCCESS;
 }
 
-// The lowest backing in a range of addresses, or NULL.
-static backing *first_within(uint64_t start, uint64_t end)
+// The lowest kept backing in a range of addresses, or NULL.
+static const backing *first_kept(uint64_t start, uint64_t end)
 {
-    backing *first = NULL;
-    for (backing *each = LIST_FIRST(&all); each; each = LIST_NEXT(each, link)) {
-        if (each->start >= start && each->start < (first ? first->start : end))
+    const backing *first = NULL;
+    for (const backing *each = LIST_FIRST(&all); each; each = LIST_NEXT(each, link)) {
+        if (each->is_kept && each->start >= start && each->start < (first ? first->start : end))
             first = each;
     }
     return first;
+}
+
+static void forget_within(uint64_t start, uint64_t end)
+{
+    for (backing *each = LIST_FIRST(&all), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        if (!each->is_kept && each->start >= start && each->start < end)
+            forget(each);
+    }
 }
 
 void tw_window_drop(CUcontext context)
@@ -213,15 +222,12 @@ void tw_window_drop(CUcontext context)
         LIST_REMOVE(each, link);
     uint64_t at = atomic_exchange(&context->window, 0), end = at + TW_WINDOW_BYTES;
     TW_LOCK(&lock);
-    for (backing *next; (next = first_within(at, end));) {
-        if (!next->is_kept) {
-            forget(next);
-            continue;
-        }
+    for (const backing *next; (next = first_kept(at, end));) {
         if (next->start > at)
             munmap((void *)at, next->start - at);
         at = next->start + next->size;
     }
     if (end > at)
         munmap((void *)at, end - at);
+    forget_within(end - TW_WINDOW_BYTES, end);
 }

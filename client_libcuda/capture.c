@@ -261,7 +261,7 @@ static CUresult make_action(tw_action *action, const CUgraphNodeParams *given, c
         return CUDA_SUCCESS;
     TW_TRY(tw_attributes_check(config));
     const CUlaunchAttribute priority = {CU_LAUNCH_ATTRIBUTE_PRIORITY, {.priority = stream->priority}};
-    TW_TRY(keep_attributes(action, &priority, priority.value.priority != 0));
+    TW_TRY(priority.value.priority ? tw_action_set_attribute(action, &priority) : CUDA_SUCCESS);
     TW_TRY(keep_attributes(action, stream->hints, TW_STREAM_HINTS));
     return keep_attributes(action, config->attrs, config->numAttrs);
 }

@@ -44,12 +44,11 @@ static CUcontext context_of(CUgraph graph)
     return node ? node->action.context : NULL;
 }
 
-// Whether an executable graph other than that of `own`, which may be NULL, has the graph's conditional
-// handles.
-static bool is_taken(CUgraph graph, CUgraph own)
+// Whether an executable graph has the graph's conditional handles, other than one that has `own`.
+static bool is_taken(CUgraph graph, const tw_condition *own)
 {
-    const tw_loan *loan = graph->condition_count ? graph->conditions[0].loan : NULL;
-    return loan && loan->graphs > 1U + (own && own->condition_count && own->conditions[0].loan == loan);
+    const tw_loan *loan = graph->conditions ? graph->conditions->loan : NULL;
+    return loan && loan->graphs > 1U + (own && own->loan == loan);
 }
 
 // A change is planned when it is next needed, so that many changes cost one recording.
@@ -234,7 +233,7 @@ static CUresult replace(CUgraphExec executable, CUgraph *old, CUgraph fresh,
                         CUgraphExecUpdateResultInfo *info)
 {
     TW_TRY(tw_graph_check(fresh));
-    if (is_taken(fresh, *old))
+    if (is_taken(fresh, (*old)->conditions))
         return CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
     CUgraph clone;
     TW_TRY(tw_graph_clone(fresh, &clone));

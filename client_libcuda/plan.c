@@ -103,7 +103,7 @@ static CUresult record_round(const planner *p, CUgraphNode *nodes, size_t count)
     return width > 1 ? record_order(p) : CUDA_SUCCESS;
 }
 
-static CUresult plan_graph(const planner *p, CUgraph graph);
+static CUresult plan_graph(const planner *outer, CUgraph graph);
 
 static bool knows_handle(const planner *p, CUgraphConditionalHandle handle)
 {

@@ -83,7 +83,7 @@ static CUresult match(matching *m, tw_nodes *fresh, const tw_nodes *old)
     // The old graph has no cycle, so this reaches all its nodes.
     while (m->unseen_count)
         TW_TRY(compare(m, m->unseen[--m->unseen_count]));
-    for (size_t i = 0; i < old->count; i++) {
+    for (size_t i = 0; i < old->count && m->partners[i]; i++) {
         CUgraphNode node = fresh->at[i] = m->partners[i];
         node->index = i;
         node->origin = old->at[i]->origin;

@@ -145,6 +145,27 @@ static void host_memory_serves_every_context(void **state)
     OK(cuCtxDestroy(other.context));
 }
 
+static void only_so_many_segments_serve_other_contexts(void **state)
+{
+    (void)state;
+    if (!on_telewarp() || !attribute(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY))
+        skip();
+    const size_t page = (size_t)getpagesize(), limit = 128;
+    side other = open_other();
+    char *pages = aligned_alloc(page, (limit + 1) * page);
+    CUdeviceptr pointer;
+    for (size_t i = 0; i <= limit; i++)
+        OK(cuMemHostRegister(memset(pages + i * page, 0, page), page, CU_MEMHOSTREGISTER_PORTABLE));
+    OK(cuMemHostGetDevicePointer(&pointer, pages + limit * page, 0));
+    OK(cuCtxPushCurrent(other.context));
+    FAILS(cuMemHostGetDevicePointer(&pointer, pages + limit * page, 0), NOT_SUPPORTED);
+    OK(cuMemHostGetDevicePointer(&pointer, pages + (limit - 1) * page, 0));
+    OK(cuCtxDestroy(other.context));
+    for (size_t i = 0; i <= limit; i++)
+        OK(cuMemHostUnregister(pages + i * page));
+    free(pages);
+}
+
 static void each_device_has_its_own_primary_context(void **state)
 {
     (void)state;
@@ -255,6 +276,7 @@ int test_devices(void)
         API_TEST(a_whole_context_can_lead_or_wait),
         API_TEST(a_graph_runs_in_another_contexts_stream),
         API_TEST(host_memory_serves_every_context),
+        API_TEST(only_so_many_segments_serve_other_contexts),
         API_TEST(each_device_has_its_own_primary_context),
         API_TEST(the_visible_devices_can_be_chosen),
         API_TEST(a_bus_id_names_one_device),

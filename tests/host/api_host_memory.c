@@ -249,7 +249,8 @@ static void a_large_unaligned_range_is_copied_whole(void **state)
         _exit(!memset(from, 0, size));
     EQUAL(waitpid(child, NULL, 0), child);
     OK(cuMemHostUnregister(from) | cuMemHostUnregister(to));
-    EQUAL(memcmp(to, from, size) || to[size - 1] != (size - 1) % 251, false);
+    EQUAL(memcmp(to, from, size), 0);
+    EQUAL(to[size - 1], (size - 1) % 251);
     free(bytes);
 }
 
