@@ -294,12 +294,6 @@ static bool list_kernels(const request *r, uint32_t id)
     return true;
 }
 
-static bool move_variables(const request *r, const Tw__Move *given)
-{
-    tw_program *program = find_program(r, given->program);
-    return program && tw_program_move_variables(r->context, program, given->to, r->error);
-}
-
 bool tw_objects_run(tw_objects *objects, tw_context *context, int socket, const Tw__Command *command,
                     const tw_frame *frame, Tw__Reply *reply, tw_error *error)
 {
@@ -308,8 +302,6 @@ bool tw_objects_run(tw_objects *objects, tw_context *context, int socket, const 
     case TW__COMMAND__KIND_MEASURE:
         reply->size = tw_context_free_memory(context);
         return true;
-    case TW__COMMAND__KIND_MOVE_VARIABLES:
-        return move_variables(&r, command->move_variables);
     case TW__COMMAND__KIND_ALLOCATE:
         return allocate(&r, command->allocate, socket);
     case TW__COMMAND__KIND_MAPPING:

@@ -124,8 +124,6 @@ void tw_context_unload(tw_context *context, tw_program *program);
 const tw_module *tw_program_module(const tw_program *program);
 // The pointer to all its variables, tw_module_variables_size bytes, or 0 when it has none.
 uint64_t tw_program_variables(const tw_context *context, const tw_program *program);
-// Replaces them by fresh ones at `to`, in memory that the caller keeps for as long as kernels use them.
-bool tw_program_move_variables(tw_context *context, tw_program *program, uint64_t to, tw_error *error);
 bool tw_program_variable(const tw_program *program, const char *name, uint64_t *pointer, uint64_t *size);
 // The same name gives the same kernel.
 tw_kernel *tw_program_kernel(tw_program *program, const char *name, tw_error *error);

@@ -40,19 +40,6 @@ static bool create_variables(tw_context *context, tw_program *program, tw_error 
                                            tw_segment_place(segment), error);
 }
 
-bool tw_program_move_variables(tw_context *context, tw_program *program, uint64_t to, tw_error *error)
-{
-    tw_context_release(context, program->variables);
-    program->variables = NULL;
-    tw_place place;
-    uint64_t size = tw_module_variables_size(program->module);
-    if (!size || to % TW_PAGE_BYTES || tw_pointer_find(context, to, &place) < size ||
-        !tw_kernels_reach(context, place.memory))
-        return tw_fail(error, TW_INVALID_VALUE, "the variables need aligned memory that kernels can reach");
-    return tw_context_fill(context, 0, &(tw_fill){to, size, size, 1, 0, 1}, error) &&
-           initialise_variables(context, program, to, place, error);
-}
-
 tw_program *tw_program_parse(tw_context *context, const tw_source *sources, size_t count, tw_error *error)
 {
     if (!tw_context_usable(context, error) || !check_sources(sources, count, error))

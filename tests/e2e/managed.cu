@@ -55,14 +55,24 @@ static void use_registered()
     free(host);
 }
 
+static void use_variables_after_reset()
+{
+    total = 1;
+    CUDA(cudaDeviceReset());
+    total++;
+    increment<<<1, 1>>>(&total);
+    wait_for_device();
+    EXPECT(total == 3);
+}
+
 int main()
 {
     int supported = 0;
-    CUDA(cudaDeviceGetAttribute(&supported, cudaDevAttrManagedMemory, 0));
-    if (!supported)
-        return 77;
+    CUDA(cudaDeviceGetAttribute(&supported, cudaDevAttrCanMapHostMemory, 0));
     CUDA(cudaSetDevice(0));
     use_managed();
-    use_registered();
+    if (supported)
+        use_registered();
+    use_variables_after_reset();
     return finish();
 }

@@ -24,6 +24,14 @@ host_program(test_api ${api_sources})
 host_program(test_bad_client bad_client.c)
 host_program(puppet puppet.c)
 tw_program_test(host.api $<TARGET_FILE:test_api> ${CMAKE_CURRENT_SOURCE_DIR}/kernels.ptx)
+# Two devices, and kernels that cannot reach host memory, as on an OpenCL GPU.
+foreach(group devices host_memory lifetimes)
+  add_test(NAME host.api.${group}.apart COMMAND ${PROJECT_BINARY_DIR}/bin/telewarp run --backend opencl --
+           ${TW_PROGRAM_PREFIX} $<TARGET_FILE:test_api> ${CMAKE_CURRENT_SOURCE_DIR}/kernels.ptx ${group})
+  get_test_property(host.api.opencl ENVIRONMENT usual)
+  set_tests_properties(host.api.${group}.apart PROPERTIES
+    ENVIRONMENT "${usual};POCL_DEVICES=pthread pthread;TELEWARP_WITHOUT=host-import" TIMEOUT 300)
+endforeach()
 tw_program_test(host.bad_client $<TARGET_FILE:test_bad_client>)
 
 

@@ -102,8 +102,6 @@ static void recordings_hold_only_checked_work(void **state)
     assert_int_equal(CALL(FILL, .recording = 1, .fill = &fill), TW_OK);
     assert_int_equal(CALL(REPLAY, .replay = 0), TW_INVALID_VALUE);
     assert_int_equal(CALL(FORGET, .forget = UINT32_MAX), TW_OK);
-    Tw__Move move = TW_MESSAGE(move, 0, worker.staging);
-    assert_int_equal(CALL(MOVE_VARIABLES, .move_variables = &move), TW_INVALID_VALUE);
 }
 
 static void random_mappings_never_kill_the_worker(void **state)
