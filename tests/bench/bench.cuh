@@ -9,15 +9,18 @@
 struct Row {
     const char *kind, *name, *unit;
     double (*run)();
+    bool is_large; // CPU devices take long to compile it, so --quick runs it only by name
 };
 
 int add_row(Row row);
 
-#define ROW(kind, name, unit)                                  \
-    static double run_##name();                                \
-    int row_##name = add_row({kind, #name, unit, run_##name}); \
+#define ANY_ROW(kind, name, unit, is_large)                              \
+    static double run_##name();                                          \
+    int row_##name = add_row({kind, #name, unit, run_##name, is_large}); \
     static double run_##name()
+#define ROW(kind, name, unit) ANY_ROW(kind, name, unit, false)
 #define KERNEL_ROW(name) ROW("kernel", name, "ms")
+#define LARGE_ROW(name) ANY_ROW("kernel", name, "ms", true)
 
 // The size to use: `quick` suits CPU devices.
 u32 sized(u32 full, u32 quick);

@@ -97,11 +97,13 @@ int main(int argc, char **argv)
         }
     }
     for (const Row &row : chosen.empty() ? rows() : chosen) {
+        if (quick && row.is_large && chosen.empty())
+            continue;
         int before = failures;
         char figure[32] = "";
         if (!list)
             snprintf(figure, sizeof figure, "%.6g", row.run());
-        printf("%-7s %-22s %-5s %s\n", row.kind, row.name, row.unit, failures == before ? figure : "wrong");
+        printf("%-7s %-26s %-5s %s\n", row.kind, row.name, row.unit, failures == before ? figure : "wrong");
         fflush(stdout);
     }
     return finish();
