@@ -21,17 +21,25 @@ void *tw_device_calloc(size_t size, tw_error *error)
     return bytes;
 }
 
-void tw_ensure_uuid(tw_device_info *info, uint32_t index)
+void tw_ensure_uuid(tw_device_info *devices, size_t index)
 {
+    tw_device_info *info = &devices[index];
     static const uint8_t none[sizeof info->uuid];
     if (memcmp(info->uuid, none, sizeof none) != 0)
         return;
-    tw_key key = {info->backend, index};
+    // Other drivers' devices do not count, since a worker's sandbox may hide them.
+    tw_key key = {info->backend, 0};
+    for (size_t i = 0; i < index; i++)
+        key.high += !strcmp(devices[i].driver, info->driver);
     tw_key_add(&key, info->name, strlen(info->name));
     memcpy(info->uuid, &key, sizeof info->uuid);
 }
 
-bool tw_same_device(const tw_device_info *a, const tw_device_info *b)
+size_t tw_find_device(const tw_device_info *devices, size_t count, const tw_device_info *wanted)
 {
-    return !memcmp(a->uuid, b->uuid, sizeof a->uuid) && !strcmp(a->driver, b->driver);
+    size_t index = 0;
+    while (index < count && (memcmp(devices[index].uuid, wanted->uuid, sizeof wanted->uuid) != 0 ||
+                             strcmp(devices[index].driver, wanted->driver) != 0))
+        index++;
+    return index;
 }

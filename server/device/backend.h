@@ -133,9 +133,9 @@ static inline const tw_backend *tw_backend_of(tw_backend_kind kind)
 bool tw_validating(void);
 // Zeroed bytes on the heap, or NULL and an error.
 void *tw_device_calloc(size_t size, tw_error *error);
-// Where the driver gave no UUID, makes one from the name and the device's index in its back end's list.
-void tw_ensure_uuid(tw_device_info *info, uint32_t index);
-// Whether both are one card through one driver.
-bool tw_same_device(const tw_device_info *a, const tw_device_info *b);
+// Where the driver gave the device no UUID, makes one from its name and its place among that driver's.
+void tw_ensure_uuid(tw_device_info *devices, size_t index);
+// The index of the same card through the same driver, or `count`.
+size_t tw_find_device(const tw_device_info *devices, size_t count, const tw_device_info *wanted);
 
 #endif

@@ -125,7 +125,7 @@ static void find_identity(tw_arena *arena, cl_device_id id, const char *extensio
     (void)snprintf(info->name, sizeof info->name, "%s", (char *)answer(arena, id, CL_DEVICE_NAME, 0));
 }
 
-void tw_cl_describe(cl_device_id id, uint32_t index, tw_device_info *info)
+void tw_cl_describe(cl_device_id id, tw_device_info *info)
 {
     tw_arena arena = {0};
     const char *extensions = answer(&arena, id, CL_DEVICE_EXTENSIONS, 0);
@@ -157,7 +157,6 @@ void tw_cl_describe(cl_device_id id, uint32_t index, tw_device_info *info)
     (void)snprintf(info->driver, sizeof info->driver, "%s %.120s", platform,
                    (char *)answer(&arena, id, CL_DRIVER_VERSION, 0));
     find_identity(&arena, id, extensions, info);
-    tw_ensure_uuid(info, index);
     find_features(id, extensions, info);
     const char *missing = missing_requirement(&arena, id);
     if (missing)

@@ -4,27 +4,32 @@
 
 #include "server/device/opencl/opencl.h"
 
+static size_t describe_all(cl_device_id ids[TW_MAX_DEVICES], tw_device_info devices[TW_MAX_DEVICES])
+{
+    size_t count = tw_cl_devices(ids);
+    for (size_t i = 0; i < count; i++) {
+        tw_cl_describe(ids[i], &devices[i]);
+        tw_ensure_uuid(devices, i);
+    }
+    return count;
+}
+
 static size_t list_devices(tw_device_info devices[TW_MAX_DEVICES])
 {
     cl_device_id ids[TW_MAX_DEVICES];
-    size_t count = tw_cl_devices(ids);
-    for (uint32_t i = 0; i < count; i++)
-        tw_cl_describe(ids[i], i, &devices[i]);
-    return count;
+    return describe_all(ids, devices);
 }
 
 static bool find_device(tw_cl_device *cl, const tw_device_info *wanted, tw_error *error)
 {
     cl_device_id ids[TW_MAX_DEVICES];
-    size_t count = tw_cl_devices(ids);
-    for (uint32_t i = 0; i < count; i++) {
-        tw_device_info info;
-        cl->id = ids[i];
-        tw_cl_describe(cl->id, i, &info);
-        if (tw_same_device(&info, wanted))
-            return true;
-    }
-    return tw_fail(error, TW_NO_DEVICE, "OpenCL no longer lists %s with %s", wanted->name, wanted->driver);
+    tw_device_info devices[TW_MAX_DEVICES];
+    size_t count = describe_all(ids, devices), index = tw_find_device(devices, count, wanted);
+    if (index == count)
+        return tw_fail(error, TW_NO_DEVICE, "OpenCL no longer lists %s with %s", wanted->name,
+                       wanted->driver);
+    cl->id = ids[index];
+    return true;
 }
 
 static bool create_queue(tw_cl_device *cl, tw_error *error)

@@ -54,7 +54,7 @@ static inline tw_cl_device *tw_cl(tw_device *device)
 bool tw_cl_check(cl_int result, const char *call, tw_error *error);
 // The devices of all platforms, and what Telewarp makes of them.
 size_t tw_cl_devices(cl_device_id ids[TW_MAX_DEVICES]);
-void tw_cl_describe(cl_device_id id, uint32_t index, tw_device_info *info);
+void tw_cl_describe(cl_device_id id, tw_device_info *info);
 bool tw_cl_is_pocl(const tw_device_info *info);
 const char *tw_cl_build_options(cl_device_id id);
 

@@ -4,12 +4,17 @@
 
 #include "server/device/vulkan/vulkan.h"
 
-static void inspect(const tw_vk_instance *instance, VkPhysicalDevice physical, uint32_t index,
-                    tw_vk_facts *facts, tw_device_info *info)
+static size_t describe_all(const tw_vk_instance *instance, VkPhysicalDevice physical[TW_MAX_DEVICES],
+                           tw_device_info devices[TW_MAX_DEVICES])
 {
-    tw_vk_query(instance, physical, facts);
-    tw_vk_describe(facts, info);
-    tw_ensure_uuid(info, index);
+    tw_vk_facts facts;
+    size_t count = tw_vk_physical_devices(instance, physical);
+    for (size_t i = 0; i < count; i++) {
+        tw_vk_query(instance, physical[i], &facts);
+        tw_vk_describe(&facts, &devices[i]);
+        tw_ensure_uuid(devices, i);
+    }
+    return count;
 }
 
 static size_t list_devices(tw_device_info devices[TW_MAX_DEVICES])
@@ -20,24 +25,20 @@ static size_t list_devices(tw_device_info devices[TW_MAX_DEVICES])
     if (!instance.handle && !tw_vk_instance_open(&instance, NULL, NULL, &no_driver))
         return 0;
     VkPhysicalDevice physical[TW_MAX_DEVICES];
-    tw_vk_facts facts;
-    uint32_t count = tw_vk_physical_devices(&instance, physical);
-    for (uint32_t i = 0; i < count; i++)
-        inspect(&instance, physical[i], i, &facts, &devices[i]);
-    return count;
+    return describe_all(&instance, physical, devices);
 }
 
 static bool find_device(tw_vk_device *vk, const tw_device_info *wanted, tw_error *error)
 {
     VkPhysicalDevice physical[TW_MAX_DEVICES];
-    uint32_t count = tw_vk_physical_devices(&vk->instance, physical);
-    for (uint32_t i = 0; i < count; i++) {
-        tw_device_info info;
-        inspect(&vk->instance, physical[i], i, &vk->facts, &info);
-        if (tw_same_device(&info, wanted))
-            return true;
-    }
-    return tw_fail(error, TW_NO_DEVICE, "Vulkan no longer lists %s with %s", wanted->name, wanted->driver);
+    tw_device_info devices[TW_MAX_DEVICES];
+    size_t count = describe_all(&vk->instance, physical, devices),
+           index = tw_find_device(devices, count, wanted);
+    if (index == count)
+        return tw_fail(error, TW_NO_DEVICE, "Vulkan no longer lists %s with %s", wanted->name,
+                       wanted->driver);
+    tw_vk_query(&vk->instance, physical[index], &vk->facts);
+    return true;
 }
 
 static bool create_objects(tw_vk_device *vk, const tw_caps *caps, tw_error *error)
