@@ -125,9 +125,9 @@ static int attribute_of(CUdevice ordinal, CUdevice_attribute attribute)
         return device->shares_memory && device->has_virtual_memory;
     case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
         return device->has_virtual_memory;
-    // Across a bus, the host's atomics and a kernel's would not exclude each other.
+    // Across a bus or a network, the host's atomics and a kernel's would not exclude each other.
     case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
-        return device->maps_host_memory && device->is_cpu;
+        return device->maps_host_memory && device->is_cpu && !tw_is_remote(tw_server_of(device));
     case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID:
         return (int)device->pci_domain;
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:

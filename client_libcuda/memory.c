@@ -17,6 +17,8 @@ enum {
     // Segments that several allocations share grow with the program's appetite, between these sizes.
     SMALLEST_SHARED_SEGMENT = 8 << 20,
     LARGEST_SHARED_SEGMENT = 64 << 20,
+    // Over a network each costs a round trip, so those of device memory grow faster and further.
+    LARGEST_REMOTE_SEGMENT = 1 << 30,
     // Empty segments are kept up to this, since getting one from a driver takes hundreds of microseconds.
     MAX_IDLE_BYTES = 256 << 20,
 };
@@ -136,6 +138,11 @@ static tw_block *grow(CUcontext context, tw_place place, uint64_t size, tw_error
     tw_supply *supply = &context->memory.supplies[place];
     uint64_t least = tw_align_up(size, SEGMENT_UNIT);
     uint64_t shared = TW_MIN(TW_MAX(supply->reserved, SMALLEST_SHARED_SEGMENT), LARGEST_SHARED_SEGMENT);
+    if (context->link.is_remote && place == TW_ON_DEVICE)
+        shared =
+            TW_MIN(TW_MAX(2 * supply->reserved, shared),
+                   TW_MIN(LARGEST_REMOTE_SEGMENT,
+                          tw_align_up(tw_driver.devices[context->device]->memory_bytes / 16, SEGMENT_UNIT)));
     uint64_t wanted = size <= shared / 2 ? shared : least;
     tw_block *range = add_segment(context, place, wanted, error);
     if (range || error->status != TW_OUT_OF_MEMORY || (wanted == least && !supply->idle))
@@ -172,6 +179,11 @@ static bool take_block(CUcontext context, tw_place place, tw_block *block, uint6
     supply->idle -= was_idle;
     supply->used += size;
     label(block, requested, flags, NULL);
+    if (place >= TW_PINNED)
+        tw_link_note_host_block(&context->link, block->start, size,
+                                place == TW_MANAGED || flags & CU_MEMHOSTALLOC_DEVICEMAP
+                                    ? TW_HOST_FOR_KERNELS
+                                    : TW_HOST_FOR_COPIES);
     if (place == TW_MANAGED)
         tw_shadow_extend(&context->shadows, block->start + size);
     return true;
@@ -252,6 +264,8 @@ static bool give(CUcontext context, tw_place place, uint64_t pointer)
     if (!block || block->start != pointer)
         return false;
     supply->used -= block->size;
+    if (place >= TW_PINNED)
+        tw_link_note_host_block(&context->link, pointer, block->size, TW_HOST_FREE);
     bool is_whole = block->flags & TW_WHOLE_SEGMENT;
     block = tw_heap_give(&supply->heap, block);
     if (tw_block_is_idle_range(block)) {

@@ -12,6 +12,8 @@ enum {
     BYTES_PER_THREAD = 4 << 20,
     // Uploads up to this travel in the command itself, and so never wait for a slot.
     INLINE_BYTES = 16 << 10,
+    // Over a network, where that wait is a round trip, so do those that take several commands.
+    REMOTE_INLINE_BYTES = 1 << 20,
 };
 
 typedef struct job {
@@ -137,11 +139,14 @@ static CUresult download_pieces(job *work, tw_lane *lane)
     }
 }
 
-static tw_lane *take_lane(tw_staging *staging)
+// Locally the first lane's slots are the warm ones. Over a network it counts more to find one that is free.
+static tw_lane *take_lane(CUcontext context)
 {
-    for (size_t i = 0; i < TW_LANES; i++) {
-        if (!pthread_mutex_trylock(&staging->lanes[i].lock))
-            return &staging->lanes[i];
+    tw_staging *staging = &context->staging;
+    size_t first = context->link.is_remote ? staging->turn++ : 0;
+    for (size_t i = first; i < first + TW_LANES; i++) {
+        if (!pthread_mutex_trylock(&staging->lanes[i % TW_LANES].lock))
+            return &staging->lanes[i % TW_LANES];
     }
     pthread_mutex_lock(&staging->lanes[0].lock);
     return &staging->lanes[0];
@@ -150,7 +155,7 @@ static tw_lane *take_lane(tw_staging *staging)
 static void *move_pieces(void *argument)
 {
     job *work = argument;
-    tw_lane *lane = take_lane(&work->stream->handle.context->staging);
+    tw_lane *lane = take_lane(work->stream->handle.context);
     CUresult result = work->is_upload ? upload_pieces(work, lane) : download_pieces(work, lane);
     pthread_mutex_unlock(&lane->lock);
     if (result)
@@ -163,7 +168,10 @@ static CUresult move(CUstream stream, const Tw__Copy *copy, bool is_upload)
     // A held stream would keep its lane from the others.
     TW_TRY(tw_pass_backlog(stream->handle.context, stream));
     uint64_t bytes = copy->width * copy->height;
-    uint64_t piece_bytes = tw_align_up(TW_MIN(bytes / 8 + 1, SLOT_BYTES), SMALLEST_PIECE);
+    // Only two pieces are under way at a time, and they must cover a network's round trip.
+    uint64_t piece_bytes = stream->handle.context->link.is_remote
+                               ? SLOT_BYTES
+                               : tw_align_up(TW_MIN(bytes / 8 + 1, SLOT_BYTES), SMALLEST_PIECE);
     job work = {.stream = stream, .is_upload = is_upload, .pieces = tw_pieces_of(copy, piece_bytes)};
     uint64_t threads = TW_MIN(bytes / BYTES_PER_THREAD, stream->handle.context->staging.threads);
     pthread_t helpers[TW_LANES];
@@ -178,11 +186,16 @@ static CUresult move(CUstream stream, const Tw__Copy *copy, bool is_upload)
 
 CUresult tw_upload(CUstream stream, const Tw__Copy *copy)
 {
-    uint64_t largest = tw_backlog_holds(stream->handle.context, stream) ? TW_MAX_BULK : INLINE_BYTES;
+    CUcontext context = stream->handle.context;
+    uint64_t largest = context->link.is_remote             ? REMOTE_INLINE_BYTES
+                       : tw_backlog_holds(context, stream) ? TW_MAX_BULK
+                                                           : INLINE_BYTES;
     if (copy->height > 1 || copy->width > largest)
         return move(stream, copy, true);
-    return tw_submit(stream, &(Tw__Command)TW_COMMAND(WRITE, .write = copy->to), (const void *)copy->from,
-                     copy->width, NULL);
+    for (uint64_t at = 0; at < copy->width; at += TW_MAX_BULK)
+        TW_TRY(tw_submit(stream, &(Tw__Command)TW_COMMAND(WRITE, .write = copy->to + at),
+                         (const void *)(copy->from + at), TW_MIN(copy->width - at, TW_MAX_BULK), NULL));
+    return CUDA_SUCCESS;
 }
 
 CUresult tw_download(CUstream stream, const Tw__Copy *copy)

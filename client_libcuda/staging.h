@@ -3,6 +3,8 @@
 #ifndef TW_CLIENT_LIBCUDA_STAGING_H
 #define TW_CLIENT_LIBCUDA_STAGING_H
 
+#include <stdatomic.h>
+
 #include "client_libcuda/driver.h"
 
 enum {
@@ -18,6 +20,7 @@ typedef struct tw_lane {
 
 typedef struct tw_staging {
     tw_lane lanes[TW_LANES];
+    _Atomic unsigned turn;
     unsigned threads; // for one copy, at most
 } tw_staging;
 

@@ -1,0 +1,349 @@
+#include "proto/net/channel.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "proto/frame.h"
+#include "proto/spin.h"
+
+#define REDIAL_PAUSE (200 * TW_MILLISECOND)
+#define GOODBYE_PATIENCE TW_SECOND
+#define LANE_SPIN (100 * TW_MICROSECOND)
+
+enum {
+    FEWEST_BULK_LANES = 2,
+    MOST_BULK_LANES = 4,
+    // Lanes, those of a past epoch that have not noticed yet, and handshakes.
+    MAX_THREADS = 4 * MOST_BULK_LANES,
+    NOTHING = TW_LARGEST_CHUNK + 1, // as the least that a lane claims
+};
+
+// One thread's.
+typedef struct errand {
+    tw_channel *channel;
+    int socket;      // that the server has accepted, or -1
+    tw_chunk signal; // with which the client begins
+} errand;
+
+static bool is_client(const tw_channel *channel)
+{
+    return channel->server.size;
+}
+
+static void wake_owner(tw_channel *channel)
+{
+    channel->news++;
+    if (channel->is_asleep && atomic_exchange(&channel->is_asleep, false))
+        eventfd_write(channel->bell, 1);
+}
+
+void tw_channel_stop(tw_channel *channel, const char *format, ...)
+{
+    if (atomic_flag_test_and_set(&channel->has_reason))
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(channel->reason, sizeof channel->reason, format, arguments);
+    va_end(arguments);
+    channel->is_over = true;
+    wake_owner(channel);
+}
+
+bool tw_channel_open(tw_channel *channel, SSL *tls, const tw_socket_address *server, uint64_t grace,
+                     tw_error *error)
+{
+    *channel = (tw_channel){.grace = grace,
+                            .main = tw_lane_new(tls),
+                            .is_resumed = true,
+                            .heard = tw_now(),
+                            .epoch = 1,
+                            .live = 1,
+                            .carrying = PTHREAD_RWLOCK_INITIALIZER,
+                            .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                            .lanes_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                            .has_reason = ATOMIC_FLAG_INIT};
+    if (server)
+        channel->server = *server;
+    if (!channel->main || channel->bell < 0 || channel->lanes_bell < 0 ||
+        !tw_tls_session_key(tls, &channel->session))
+        return tw_fail(error, TW_OUT_OF_MEMORY, "cannot begin a session: %s", strerror(errno));
+    return tw_duplex_open(&channel->duplex, error);
+}
+
+static void doze(tw_channel *channel, const tw_lane *lane)
+{
+    bool wants_work = !lane->is_flushing;
+    struct pollfd watches[] = {{.fd = lane->socket, .events = tw_lane_events(lane)},
+                               {.fd = wants_work ? channel->lanes_bell : -1, .events = POLLIN}};
+    channel->sleeping_lanes += wants_work;
+    eventfd_t count;
+    if ((!wants_work || tw_duplex_backlog(&channel->duplex) < TW_SMALLEST_BULK) &&
+        poll(watches, TW_COUNT(watches), TW_HEARTBEAT / TW_MILLISECOND) > 0 && watches[1].revents)
+        eventfd_read(channel->lanes_bell, &count);
+    channel->sleeping_lanes -= wants_work;
+}
+
+static tw_lane_news carry_once(tw_channel *channel, tw_lane *lane, uint32_t epoch)
+{
+    tw_lane_news news = TW_LANE_LOST;
+    pthread_rwlock_rdlock(&channel->carrying);
+    if (channel->live == epoch) {
+        tw_lane_news sent = tw_lane_send(lane, &channel->duplex, TW_SMALLEST_BULK);
+        tw_lane_news received = tw_lane_receive(lane, &channel->duplex);
+        news = TW_MAX(sent, received);
+    }
+    pthread_rwlock_unlock(&channel->carrying);
+    return news;
+}
+
+static void carry_bulk(tw_channel *channel, tw_lane *lane, uint32_t epoch)
+{
+    tw_spin fresh = tw_spin_for(false);
+    fresh.budget = TW_MIN(fresh.budget, LANE_SPIN);
+    tw_spin spin = fresh;
+    channel->bulk_lanes++;
+    for (tw_lane_news news; (news = carry_once(channel, lane, epoch)) <= TW_LANE_MOVED;) {
+        if (news == TW_LANE_MOVED) {
+            wake_owner(channel);
+            spin = fresh;
+        } else if (!tw_spin_on(&spin)) {
+            doze(channel, lane);
+        }
+    }
+    channel->bulk_lanes--;
+    // What it had claimed may be lost with it.
+    atomic_compare_exchange_strong(&channel->live, &epoch, 0);
+}
+
+// Leaves the client's first signal in the lane's `chunk`, at both ends.
+static tw_lane *connect_lane(const errand *job)
+{
+    tw_channel *channel = job->channel;
+    uint64_t deadline = tw_now() + TW_SILENCE;
+    int socket = is_client(channel) ? tw_tcp_connect(&channel->server, deadline) : job->socket;
+    SSL *tls = socket < 0 ? NULL : tw_tls_new(socket, !is_client(channel), &channel->session);
+    tw_handshake result = tw_tls_shake_until(tls, deadline);
+    if (result == TW_REFUSED && job->signal.kind == TW_RESUME)
+        tw_channel_stop(channel,
+                        "the server no longer has this session: it was restarted, the key was revoked, "
+                        "or the connection was down for too long");
+    if (result != TW_SHAKEN) {
+        tw_tls_free(tls);
+        return NULL;
+    }
+    tw_lane *lane = tw_lane_new(tls);
+    if (lane && is_client(channel)) {
+        lane->chunk = job->signal;
+        if (tw_lane_signal(lane, job->signal, NULL))
+            return lane;
+    } else if (lane) {
+        tw_lane_news news;
+        while ((news = tw_lane_receive(lane, NULL)) <= TW_LANE_MOVED &&
+               tw_await_socket(socket, POLLIN, deadline)) {
+        }
+        if (news == TW_LANE_SIGNAL)
+            return lane;
+    }
+    tw_lane_free(lane);
+    return NULL;
+}
+
+static void *run_errand(void *argument)
+{
+    errand *job = argument;
+    tw_channel *channel = job->channel;
+    tw_lane *lane = connect_lane(job);
+    if (lane && lane->chunk.kind == TW_RESUME)
+        lane = atomic_exchange(&channel->offered, lane);
+    else if (lane && lane->chunk.kind == TW_WIDEN && lane->chunk.epoch)
+        carry_bulk(channel, lane, lane->chunk.epoch);
+    tw_lane_free(lane);
+    if (job->signal.kind == TW_RESUME)
+        channel->is_dialling = false;
+    free(job);
+    channel->threads--;
+    wake_owner(channel);
+    return NULL;
+}
+
+static bool start_errand(errand wanted)
+{
+    errand *job = ++wanted.channel->threads <= MAX_THREADS ? malloc(sizeof *job) : NULL;
+    pthread_t thread;
+    if (job && !pthread_create(&thread, NULL, run_errand, memcpy(job, &wanted, sizeof *job))) {
+        pthread_detach(thread);
+        return true;
+    }
+    free(job);
+    wanted.channel->threads--;
+    return false;
+}
+
+void tw_channel_admit(tw_channel *channel, int socket)
+{
+    if (!start_errand((errand){channel, socket, {0}}))
+        close(socket);
+}
+
+static void drop_lanes(tw_channel *channel)
+{
+    channel->live = 0;
+    eventfd_write(channel->lanes_bell, 1);
+    // Whoever takes the lock after this finds its epoch over.
+    pthread_rwlock_wrlock(&channel->carrying);
+    pthread_rwlock_unlock(&channel->carrying);
+    tw_lane_free(channel->main);
+    channel->main = NULL;
+    channel->is_resumed = channel->is_wide = false;
+}
+
+static void resume(tw_channel *channel, const tw_chunk *signal)
+{
+    if (!tw_duplex_resume(&channel->duplex, signal->offset))
+        tw_channel_stop(channel, "the peer resumed from an impossible place");
+    channel->is_resumed = true;
+    channel->live = channel->epoch;
+}
+
+static void adopt(tw_channel *channel, tw_lane *lane)
+{
+    // An attempt that the client gave up on may arrive after a later one.
+    if (!is_client(channel) && lane->chunk.epoch <= channel->epoch) {
+        tw_lane_free(lane);
+        return;
+    }
+    drop_lanes(channel);
+    channel->main = lane;
+    if (is_client(channel))
+        return;
+    channel->epoch = lane->chunk.epoch;
+    resume(channel, &lane->chunk);
+    if (!tw_lane_signal(lane, (tw_chunk){.kind = TW_RESUME, .offset = channel->duplex.received}, NULL))
+        drop_lanes(channel);
+}
+
+static void redial(tw_channel *channel)
+{
+    if (channel->is_dialling || channel->offered || tw_now() < channel->next_dial)
+        return;
+    channel->next_dial = tw_now() + REDIAL_PAUSE;
+    channel->is_dialling = true;
+    tw_chunk signal = {.kind = TW_RESUME, .epoch = ++channel->epoch, .offset = channel->duplex.received};
+    if (!start_errand((errand){channel, -1, signal}))
+        channel->is_dialling = false;
+}
+
+// A lane that cannot be opened is done without.
+static void widen(tw_channel *channel)
+{
+    channel->is_wide = true;
+    unsigned count = TW_MIN(TW_MAX(tw_processors() / 2, FEWEST_BULK_LANES), MOST_BULK_LANES);
+    while (count--)
+        (void)start_errand((errand){channel, -1, {.kind = TW_WIDEN, .epoch = channel->epoch}});
+}
+
+static void heed(tw_channel *channel, tw_lane_news news)
+{
+    const tw_lane *lane = channel->main;
+    uint32_t ours = TW_PROTOCOL_VERSION, theirs = lane->chunk.version;
+    if (news == TW_LANE_FOREIGN)
+        tw_channel_stop(channel,
+                        "the client speaks protocol %u, and the daemon %u; install one release on both",
+                        is_client(channel) ? ours : theirs, is_client(channel) ? theirs : ours);
+    else if (news == TW_LANE_SIGNAL && lane->chunk.kind == TW_GOODBYE)
+        tw_channel_stop(channel, "%s", lane->reason);
+    else if (news == TW_LANE_SIGNAL && lane->chunk.kind == TW_RESUME && !channel->is_resumed)
+        resume(channel, &lane->chunk);
+    else if (news > TW_LANE_LOST)
+        tw_channel_stop(channel, "the peer sent a chunk that has no place in the stream");
+}
+
+static bool drive_main_lane(tw_channel *channel)
+{
+    tw_lane *lane = channel->main;
+    bool has_bulk = tw_duplex_backlog(&channel->duplex) >= TW_SMALLEST_BULK;
+    if (has_bulk && channel->sleeping_lanes)
+        eventfd_write(channel->lanes_bell, 1);
+    tw_lane_news sent = TW_LANE_IDLE;
+    if (channel->is_resumed)
+        sent = tw_lane_send(lane, &channel->duplex, has_bulk && channel->bulk_lanes ? NOTHING : 1);
+    tw_lane_news received = tw_lane_receive(lane, channel->is_resumed ? &channel->duplex : NULL);
+    // Signals do not count, or a path that passes nothing else would be tried for ever.
+    if (received == TW_LANE_MOVED)
+        channel->heard = lane->heard;
+    heed(channel, received);
+    // A peer that has closed may have said why, so the lane is first read to its end.
+    if (received == TW_LANE_LOST ||
+        (received == TW_LANE_IDLE && (sent == TW_LANE_LOST || (channel->is_resumed && !channel->live))))
+        drop_lanes(channel);
+    else if (is_client(channel) && channel->is_resumed && !channel->is_wide &&
+             (has_bulk || lane->chunk.size >= TW_SMALLEST_BULK) &&
+             channel->duplex.written + channel->duplex.received > TW_DUPLEX_BYTES / 4)
+        widen(channel);
+    return sent || received;
+}
+
+bool tw_channel_turn(tw_channel *channel)
+{
+    uint64_t news = channel->news;
+    bool moved = news != channel->seen_news;
+    channel->seen_news = news;
+    if (channel->offered)
+        adopt(channel, atomic_exchange(&channel->offered, NULL));
+    if (channel->main)
+        moved |= drive_main_lane(channel);
+    else if (is_client(channel))
+        redial(channel);
+    if (tw_now() - channel->heard > channel->grace)
+        tw_channel_stop(channel, "the connection was down for more than %d s",
+                        (int)(channel->grace / TW_SECOND));
+    return moved;
+}
+
+void tw_channel_sleep(tw_channel *channel, struct pollfd watches[TW_MAX_WATCHES], uint64_t longest)
+{
+    const tw_lane *lane = channel->main;
+    struct pollfd all[2 + TW_MAX_WATCHES] = {{.fd = channel->bell, .events = POLLIN}, {.fd = -1}};
+    if (lane)
+        all[1] = (struct pollfd){.fd = lane->socket, .events = tw_lane_events(lane)};
+    memcpy(all + 2, watches, TW_MAX_WATCHES * sizeof *watches);
+    struct timespec limit = {.tv_nsec = (long)TW_MIN(longest, lane ? TW_HEARTBEAT : REDIAL_PAUSE)};
+    channel->is_asleep = true;
+    eventfd_t count;
+    if (channel->news == channel->seen_news && ppoll(all, TW_COUNT(all), &limit, NULL) > 0 && all[0].revents)
+        eventfd_read(channel->bell, &count);
+    channel->is_asleep = false;
+    memcpy(watches, all + 2, TW_MAX_WATCHES * sizeof *watches);
+}
+
+static bool flush_until(tw_lane *lane, uint64_t deadline)
+{
+    while (lane->is_flushing && tw_lane_flush(lane) != TW_LANE_LOST &&
+           (!lane->is_flushing || tw_await_socket(lane->socket, POLLOUT, deadline))) {
+    }
+    return !lane->is_flushing;
+}
+
+void tw_channel_close(tw_channel *channel)
+{
+    tw_lane *lane = channel->main;
+    uint64_t deadline = tw_now() + GOODBYE_PATIENCE;
+    if (!lane || !flush_until(lane, deadline))
+        return;
+    // The last replies and reports still matter. A long backlog does not.
+    if (channel->is_resumed && tw_duplex_backlog(&channel->duplex) < TW_LARGEST_CHUNK)
+        (void)tw_lane_send(lane, &channel->duplex, 1);
+    if (!flush_until(lane, deadline) ||
+        !tw_lane_signal(lane, (tw_chunk){.kind = TW_GOODBYE}, channel->reason) ||
+        !flush_until(lane, deadline))
+        return;
+    // Closing with bytes unread would reset the connection, and drop what is still unsent.
+    shutdown(lane->socket, SHUT_WR);
+    for (char unread[4096];
+         tw_await_socket(lane->socket, POLLIN, deadline) && read(lane->socket, unread, sizeof unread) > 0;) {
+    }
+}

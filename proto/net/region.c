@@ -1,0 +1,129 @@
+#include "proto/net/region.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "proto/ring.h"
+#include "proto/window.h"
+
+enum {
+    WORDS = TW_GRANULE / sizeof(uint64_t)
+};
+
+#define LOW_BITS 0x0101010101010101U
+#define HIGH_BITS 0x8080808080808080U
+
+// The twin and the two maps, which take memory only where they are used.
+static uint64_t side_bytes(uint64_t size)
+{
+    return size + 2 * (size / TW_GRANULE);
+}
+
+bool tw_region_open(tw_region *region, int memory, uint64_t size, tw_error *error)
+{
+    if (!size || size % TW_GRANULE || size > TW_WINDOW_BYTES)
+        return tw_fail(error, TW_INVALID_VALUE, "a pinned segment cannot have %" PRIu64 " bytes", size);
+    uint8_t *bytes = tw_memory_map(memory, size, NULL, error);
+    if (!bytes)
+        return false;
+    uint8_t *twin =
+        mmap(NULL, side_bytes(size), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (twin == MAP_FAILED) {
+        munmap(bytes, size);
+        return tw_fail(error, TW_OUT_OF_MEMORY, "cannot mirror %" PRIu64 " bytes", size);
+    }
+    *region = (tw_region){
+        .size = size, .bytes = bytes, .twin = twin, .states = twin + size, .starts = twin + size + size / TW_GRANULE};
+    return true;
+}
+
+void tw_region_close(tw_region *region)
+{
+    if (region->twin) {
+        munmap(region->bytes, region->size);
+        munmap(region->twin, side_bytes(region->size));
+    }
+    *region = (tw_region){0};
+}
+
+void tw_region_set(tw_region *region, uint64_t offset, uint64_t size, tw_granule_state state)
+{
+    uint8_t *states = region->states + offset / TW_GRANULE;
+    uint64_t count = size / TW_GRANULE;
+    for (uint64_t i = 0; region->exposed && i < count; i++)
+        region->exposed -= states[i] == TW_EXPOSED;
+    memset(states, state, count);
+    region->exposed += state == TW_EXPOSED ? count : 0;
+    region->has_wanted |= state == TW_WANTED;
+}
+
+// Fresh pages are only read, so that they stay unallocated.
+static void clear(uint8_t *bytes, uint64_t size)
+{
+    static const uint8_t zeros[TW_GRANULE];
+    for (uint64_t at = 0; at < size; at += TW_GRANULE) {
+        if (memcmp(bytes + at, zeros, TW_GRANULE) != 0)
+            memset(bytes + at, 0, TW_GRANULE);
+    }
+}
+
+void tw_region_expose(tw_region *region, uint64_t offset, uint64_t size, bool clears)
+{
+    tw_region_set(region, offset, size, TW_EXPOSED);
+    clear(region->twin + offset, size);
+    if (clears)
+        clear(region->bytes + offset, size);
+}
+
+uint64_t tw_region_find(const tw_region *region, uint64_t offset, tw_granule_state state)
+{
+    const uint8_t *from = region->states + offset / TW_GRANULE;
+    if (offset < region->size && *from == state)
+        return offset;
+    const uint8_t *found = memchr(from, state, (region->size - offset) / TW_GRANULE);
+    return found ? (uint64_t)(found - region->states) * TW_GRANULE : region->size;
+}
+
+// The top bit of each byte that is not zero.
+static uint64_t nonzero_bytes(uint64_t word)
+{
+    return (((word & ~HIGH_BITS) + ~HIGH_BITS) | word) & HIGH_BITS;
+}
+
+bool tw_region_diff(tw_region *region, uint64_t offset, tw_patch *patch)
+{
+    const _Atomic uint64_t *words = (const _Atomic uint64_t *)(region->bytes + offset);
+    uint64_t *twin = (uint64_t *)(region->twin + offset);
+    if (!memcmp(region->bytes + offset, twin, TW_GRANULE))
+        return false;
+    patch->pointer = region->pointer + offset;
+    // Each word is read once, since someone may be writing it.
+    for (size_t i = 0; i < WORDS; i++) {
+        uint64_t word = atomic_load_explicit(&words[i], memory_order_relaxed);
+        patch->masks[i] = (uint8_t)(nonzero_bytes(word ^ twin[i]) * 0x0002040810204081U >> 56);
+        patch->words[i] = twin[i] = word;
+    }
+    return true;
+}
+
+void tw_region_patch(tw_region *region, uint64_t offset, const tw_patch *patch)
+{
+    _Atomic uint64_t *words = (_Atomic uint64_t *)(region->bytes + offset);
+    uint64_t *twin = (uint64_t *)(region->twin + offset);
+    for (size_t i = 0; i < WORDS; i++) {
+        uint64_t mask = (nonzero_bytes(patch->masks[i] * LOW_BITS & 0x8040201008040201U) >> 7) * 0xff;
+        uint64_t changed = patch->words[i] & mask;
+        twin[i] = (twin[i] & ~mask) | changed;
+        if (mask == UINT64_MAX) {
+            atomic_store_explicit(&words[i], changed, memory_order_relaxed);
+        } else if (mask) {
+            // A reader sees all of the change or none, and a writer of the other bytes loses nothing.
+            uint64_t old = atomic_load_explicit(&words[i], memory_order_relaxed);
+            while (!atomic_compare_exchange_weak(&words[i], &old, (old & ~mask) | changed)) {
+            }
+        }
+    }
+}

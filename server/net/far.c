@@ -1,0 +1,244 @@
+#include "server/net/far.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "proto/socket.h"
+
+enum {
+    // For the rest of a frame that the daemon has begun.
+    PATIENCE_SECONDS = 10,
+    // After this much of results, the client is told, so that it can use them while more are on their way.
+    BYTES_PER_REPORT = 1 << 20,
+};
+
+static void fail(tw_far *far, const tw_error *error)
+{
+    tw_channel_stop(&far->relay.channel, "%s", error->message);
+}
+
+static bool greet(tw_far *far, tw_span frame, tw_error *error)
+{
+    tw_relay *relay = &far->relay;
+    if (relay->socket >= 0 || frame.size > sizeof(tw_frame_header) + TW_MAX_MESSAGE)
+        return tw_fail(error, TW_INVALID_VALUE, "a greeting is too long, or out of turn");
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+        return tw_fail(error, TW_OUT_OF_MEMORY, "cannot make a socket: %s", strerror(errno));
+    relay->socket = ends[0];
+    struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    setsockopt(relay->socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    setsockopt(relay->socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    far->asked++;
+    bool sent = tw_socket_send(relay->socket, frame.bytes, frame.size, NULL, 0) &&
+                tw_socket_send(far->control, "", 1, &ends[1], 1);
+    tw_close_all(&ends[1], 1);
+    return sent || tw_fail(error, TW_UNKNOWN, "the daemon has stopped");
+}
+
+static bool obey(tw_far *far, const Tw__Note *note, tw_span bulk, tw_error *error)
+{
+    if (note->kind == TW__NOTE__KIND__GREETING)
+        return greet(far, bulk, error);
+    tw_region *region = tw_mirror_find_granules(&far->relay.mirror, note->pointer, note->size);
+    if (region && note->kind == TW__NOTE__KIND__EXPOSE)
+        tw_region_expose(region, note->pointer - region->pointer, note->size, true);
+    else if (region && note->kind == TW__NOTE__KIND__CONCEAL)
+        tw_region_set(region, note->pointer - region->pointer, note->size, TW_UNUSED);
+    else
+        return tw_fail(error, TW_INVALID_VALUE, "a note of kind %d names no pinned memory", (int)note->kind);
+    return true;
+}
+
+static bool take_note(tw_relay *relay, const Tw__Note *note, tw_span bulk)
+{
+    tw_error error;
+    if (!obey((tw_far *)relay, note, bulk, &error))
+        fail((tw_far *)relay, &error);
+    return true;
+}
+
+// Its pages are touched only once the worker has accepted it, and so has charged the tenant for it.
+static bool offer_segment(tw_far *far, const Tw__Command *command, tw_error *error)
+{
+    tw_region *offered = &far->relay.mirror.offered;
+    if (!command->wants_reply || offered->size)
+        return tw_fail(error, TW_INVALID_VALUE, "each pinned segment must wait for its reply");
+    int memory = tw_memory_create("telewarp-pinned", command->allocate->size);
+    far->is_offered = tw_region_open(offered, memory, command->allocate->size, error);
+    // A worker that has gone is noticed elsewhere.
+    if (far->is_offered)
+        (void)tw_socket_send(far->relay.socket, "", 1, &memory, 1);
+    tw_close_all(&memory, 1);
+    offered->segment = command->allocate->segment;
+    far->placing = far->asked + 1;
+    return far->is_offered;
+}
+
+static const Tw__Command *check_command(tw_far *far, const tw_frame *frame, tw_error *error)
+{
+    tw_relay *relay = &far->relay;
+    const Tw__Command *command = tw_decode(&relay->decoder, &tw__command__descriptor, frame->message,
+                                           frame->header.message_bytes, error);
+    if (!command)
+        return NULL;
+    const tw_region *offered = &relay->mirror.offered;
+    // The worker would refund it, and we would keep it.
+    bool releases_offer = command->kind_case == TW__COMMAND__KIND_RELEASE && offered->size &&
+                          command->release == offered->segment;
+    if (!relay->ring.shared || tw_mirror_is_full(&relay->mirror) || releases_offer) {
+        tw_error_set(error, TW_INVALID_VALUE, "a command came out of turn");
+        return NULL;
+    }
+    bool pins = command->kind_case == TW__COMMAND__KIND_ALLOCATE && command->allocate->pinned;
+    return !pins || far->is_offered || offer_segment(far, command, error) ? command : NULL;
+}
+
+static bool take_command(tw_relay *relay, const tw_frame *frame)
+{
+    tw_far *far = (tw_far *)relay;
+    tw_error error;
+    const Tw__Command *command = check_command(far, frame, &error);
+    if (!command)
+        fail(far, &error);
+    if (!command || !tw_ring_put_frame(&relay->ring, frame))
+        return false;
+    far->is_offered = false;
+    far->asked += command->wants_reply != 0;
+    tw_effect effect = tw_mirror_effect(&relay->mirror, command, frame->header.bulk_bytes);
+    tw_mirror_follow(&relay->mirror, command, &effect);
+    return true;
+}
+
+void tw_far_start(tw_far *far, int control)
+{
+    far->control = control;
+    far->relay.socket = -1;
+    far->relay.take_note = take_note;
+    far->relay.take_command = take_command;
+    far->reported = *TW_NOTE(REPORT, .done = 0);
+}
+
+// Sends what the commands up to `done` have written, or some of it. Gives how far that got.
+static uint64_t send_results(tw_relay *relay, uint64_t done)
+{
+    uint64_t bytes = 0;
+    for (const tw_result *oldest; (oldest = tw_mirror_oldest(&relay->mirror)) && oldest->number <= done;) {
+        tw_result result = *oldest;
+        relay->mirror.first_result++;
+        tw_relay_send_rows(relay, result.rows, 0);
+        bytes += result.rows.width * result.rows.height;
+        if (bytes >= BYTES_PER_REPORT)
+            return result.number;
+    }
+    return done;
+}
+
+// The client learns that a command is done only after everything that it wrote.
+static bool report(tw_far *far)
+{
+    tw_relay *relay = &far->relay;
+    const tw_shared *shared = relay->ring.shared;
+    uint64_t done = shared->done;
+    done = TW_MIN(done, relay->mirror.commands);
+    Tw__Note news = *TW_NOTE(REPORT, .notices = shared->notices, .last_words = shared->last_words);
+    bool must_look = relay->mirror.last_free > far->looked_at && tw_mirror_has_exposed(&relay->mirror);
+    // With work still running nobody may be waiting, and a look takes time.
+    if (must_look && done < relay->mirror.commands && tw_now() < relay->next_look && !news.last_words)
+        return false;
+    news.done = send_results(relay, done);
+    if (must_look && done > far->looked_at)
+        far->looked_at = done;
+    if (must_look)
+        tw_relay_send_changes(relay);
+    if (news.done == far->reported.done && news.notices == far->reported.notices &&
+        news.last_words == far->reported.last_words)
+        return false;
+    far->reported = news;
+    tw_relay_send(relay, &news, NULL, 0);
+    return true;
+}
+
+// The pointer in a reply that is short, and tells of success; else 0.
+static uint64_t pointer_in(const tw_far *far, const tw_frame_header *header)
+{
+    Tw__Reply *reply = header->message_bytes <= sizeof far->reply - sizeof *header
+                           ? tw__reply__unpack(NULL, header->message_bytes, far->reply + sizeof *header)
+                           : NULL;
+    uint64_t pointer = reply && !reply->status ? reply->pointer : 0;
+    tw_reply_free(reply);
+    return pointer;
+}
+
+static bool announce(tw_far *far, const tw_frame_header *header, int descriptors[2], tw_error *error)
+{
+    tw_relay *relay = &far->relay;
+    far->answered += far->answered < far->asked;
+    if (!relay->ring.shared && descriptors[1] >= 0) {
+        if (!(relay->ring.shared = tw_memory_map(descriptors[0], TW_SHARED_BYTES, NULL, error)))
+            return false;
+        relay->ring.doorbell = descriptors[1];
+        descriptors[1] = -1;
+        tw_mirror_open(&relay->mirror, relay->ring.shared, pointer_in(far, header));
+        tw_relay_send(relay, TW_NOTE(OPENED, .pointer = relay->mirror.staging.pointer), NULL, 0);
+    } else if (relay->mirror.offered.size && far->answered == far->placing) {
+        uint64_t pointer = pointer_in(far, header);
+        if (!tw_mirror_place(&relay->mirror, pointer, error))
+            return false;
+        tw_relay_send(relay, TW_NOTE(PLACED, .pointer = pointer), NULL, 0);
+    }
+    return true;
+}
+
+// A daemon that hangs up is no error of ours, and leaves `error` alone.
+static bool pass_reply(tw_far *far, tw_error *error)
+{
+    tw_relay *relay = &far->relay;
+    tw_frame_header header;
+    int descriptors[TW_MAX_DESCRIPTORS];
+    if (!tw_socket_receive(relay->socket, &header, sizeof header, descriptors, TW_COUNT(descriptors)))
+        return false;
+    memcpy(far->reply, &header, sizeof header);
+    bool is_fine = header.message_bytes <= TW_MAX_REPLY && !header.bulk_bytes;
+    size_t left = header.message_bytes;
+    for (size_t start = sizeof header; is_fine && (start || left); start = 0) {
+        size_t size = TW_MIN(left, sizeof far->reply - start);
+        left -= size;
+        is_fine = tw_socket_receive(relay->socket, far->reply + start, size, NULL, 0) &&
+                  (!start || announce(far, &header, descriptors, error));
+        // Any other greeting gets one reply, and the client may follow it with another.
+        if (!left && !relay->ring.shared)
+            tw_close_all(&relay->socket, 1);
+        if (is_fine)
+            tw_relay_send(relay, TW_NOTE(REPLY, .size = left), far->reply, start + size);
+    }
+    tw_close_all(descriptors, TW_COUNT(descriptors));
+    return is_fine;
+}
+
+bool tw_far_listen(tw_far *far, bool even_unasked)
+{
+    tw_relay *relay = &far->relay;
+    struct pollfd watch = {.fd = relay->socket, .events = POLLIN};
+    bool speaks = (even_unasked || far->answered < far->asked) && poll(&watch, 1, 0) > 0;
+    tw_error error = {0};
+    bool is_gone = speaks && !pass_reply(far, &error);
+    bool reported = relay->ring.shared && report(far);
+    if (is_gone)
+        fail(far, &error);
+    return speaks || reported;
+}
+
+void tw_far_serve(tw_far *far)
+{
+    tw_relay *relay = &far->relay;
+    for (bool has_spoken = false; !relay->channel.is_over;) {
+        bool moved = tw_relay_turn(relay);
+        moved |= tw_far_listen(far, has_spoken);
+        struct pollfd watches[TW_MAX_WATCHES] = {{.fd = relay->socket, .events = POLLIN}, {.fd = -1}};
+        // A worker wakes only those that sleep on its futex, and we must watch the network too.
+        if (tw_relay_is_drowsy(relay, moved))
+            tw_relay_sleep(relay, watches, far->reported.done < relay->mirror.commands);
+        has_spoken = watches[0].revents;
+    }
+}

@@ -1,0 +1,176 @@
+// A CUDA program that network.py drives. Each line of its input names an errand and a number. It prints the
+// CUresult, or CUDA_ERROR_UNKNOWN for a wrong value.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/util.h"
+#include "tests/net/kernels.h"
+
+#define TRY(call)                         \
+    for (CUresult tried = (call); tried;) \
+    return tried
+#define EXPECT(condition) TRY((condition) ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN)
+
+static CUmodule module;
+static CUdeviceptr counter;
+static unsigned expected; // in the counter, if each step ran once and in order
+static unsigned *managed, *pinned;
+
+static CUresult step(unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        TRY(launch(module, "step", counter, 1, i + 1));
+        expected = 3 * expected + i + 1;
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult check(unsigned unused)
+{
+    (void)unused;
+    unsigned found;
+    TRY(cuMemcpyDtoH(&found, counter, sizeof found));
+    EXPECT(found == expected);
+    return CUDA_SUCCESS;
+}
+
+static CUresult start(unsigned device)
+{
+    expected = 0;
+    TRY(open_device((CUdevice)device, &module));
+    TRY(cuMemAlloc(&counter, sizeof expected));
+    TRY(cuMemsetD32(counter, 0, 1));
+    TRY(step(1));
+    return check(0);
+}
+
+// There and back, between steps.
+static CUresult copy_words(unsigned *words, unsigned count)
+{
+    static unsigned seed;
+    CUdeviceptr device;
+    seed++;
+    for (unsigned i = 0; i < count; i++)
+        words[i] = (i + seed) * 2654435761U;
+    TRY(cuMemAlloc(&device, count * sizeof *words));
+    TRY(step(20));
+    TRY(cuMemcpyHtoD(device, words, count * sizeof *words));
+    TRY(step(20));
+    memset(words, 0, count * sizeof *words);
+    TRY(cuMemcpyDtoH(words, device, count * sizeof *words));
+    for (unsigned i = 0; i < count; i++)
+        EXPECT(words[i] == (i + seed) * 2654435761U);
+    TRY(cuMemFree(device));
+    return check(0);
+}
+
+static CUresult copy(unsigned mebibytes)
+{
+    unsigned *words = malloc(mebibytes * TW_MIB);
+    CUresult result = copy_words(words, mebibytes << 18);
+    free(words);
+    return result;
+}
+
+static CUresult copy_pinned(unsigned mebibytes)
+{
+    TRY(cuMemAllocHost((void **)&pinned, mebibytes * TW_MIB));
+    return copy_words(pinned, mebibytes << 18);
+}
+
+// Waits for nothing.
+static CUresult download(unsigned mebibytes)
+{
+    CUdeviceptr device;
+    TRY(cuMemAllocHost((void **)&pinned, mebibytes * TW_MIB));
+    TRY(cuMemAlloc(&device, mebibytes * TW_MIB));
+    TRY(cuMemsetD32(device, mebibytes, mebibytes << 18));
+    return cuMemcpyDtoHAsync(pinned, device, mebibytes * TW_MIB, NULL);
+}
+
+static CUresult check_download(unsigned mebibytes)
+{
+    TRY(cuCtxSynchronize());
+    for (unsigned i = 0; i < mebibytes << 18; i++)
+        EXPECT(pinned[i] == mebibytes);
+    return CUDA_SUCCESS;
+}
+
+// Waits for nothing.
+static CUresult queue(unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        CUdeviceptr block;
+        TRY(cuMemAlloc(&block, 16 << 10));
+        TRY(cuMemcpyHtoD(block, (char[256]){0}, 256));
+        TRY(step(1));
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult manage(unsigned mebibytes)
+{
+    TRY(cuMemAllocManaged((CUdeviceptr *)&managed, mebibytes * TW_MIB, CU_MEM_ATTACH_GLOBAL));
+    memset(managed, 1, mebibytes * TW_MIB);
+    return CUDA_SUCCESS;
+}
+
+static CUresult touch(unsigned index)
+{
+    managed[index] = index;
+    TRY(launch(module, "step", (CUdeviceptr)&managed[index], 1, 1));
+    TRY(cuCtxSynchronize());
+    EXPECT(managed[index] == 3 * index + 1);
+    return CUDA_SUCCESS;
+}
+
+// A mebibyte of code that differs with the seed.
+static CUresult load(unsigned seed)
+{
+    static char code[1 << 20];
+    memset(code, ' ', sizeof code - 1);
+    code[sprintf(code, "%s// %u", KERNELS, seed)] = '\n';
+    TRY(cuModuleLoadData(&module, code));
+    TRY(step(1));
+    return check(0);
+}
+
+static CUresult move_counter(unsigned device)
+{
+    CUdeviceptr old = counter;
+    TRY(cuCtxSynchronize());
+    TRY(open_device((CUdevice)device, &module));
+    TRY(cuMemAlloc(&counter, sizeof expected));
+    return cuMemcpyDtoD(counter, old, sizeof expected);
+}
+
+static CUresult reset(unsigned device)
+{
+    return cuDevicePrimaryCtxReset((CUdevice)device);
+}
+
+int main(void)
+{
+#define ERRAND(name) \
+    {                \
+#name, name  \
+    }
+    static const struct {
+        const char *name;
+        CUresult (*run)(unsigned number);
+    } errands[] = {ERRAND(start),       ERRAND(step),     ERRAND(check),          ERRAND(copy),
+                   ERRAND(copy_pinned), ERRAND(download), ERRAND(check_download), ERRAND(queue),
+                   ERRAND(manage),      ERRAND(touch),    ERRAND(load),           ERRAND(move_counter),
+                   ERRAND(reset)};
+    for (char line[64], *rest; (rest = fgets(line, sizeof line, stdin)); fflush(stdout)) {
+        const char *name = strsep(&rest, " \n");
+        size_t i = 0;
+        while (strcmp(errands[i].name, name) != 0) {
+            if (++i == TW_COUNT(errands))
+                return 1;
+        }
+        printf("%d\n", errands[i].run(rest ? (unsigned)strtoul(rest, NULL, 10) : 0));
+    }
+    return 0;
+}
