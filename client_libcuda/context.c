@@ -171,7 +171,6 @@ static void deactivate(CUcontext context)
     tw_modules_drop(context);
     tw_textures_drop(&context->textures);
     tw_registrations_drop(context);
-    tw_reservations_drop(context);
     tw_imports_drop(&context->imports);
     tw_loans_drop(context);
     tw_memory_drop(&context->memory);
@@ -179,6 +178,7 @@ static void deactivate(CUcontext context)
     tw_handles_drop(context);
     tw_link_close(&context->link);
     tw_window_drop(context);
+    tw_reservations_drop(context);
     active_count--;
 }
 

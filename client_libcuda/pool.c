@@ -226,8 +226,7 @@ CUresult tw_allocate_in_stream(CUdeviceptr *pointer, size_t size, CUmemoryPool p
     TW_ENTER_STREAM(context, stream);
     TW_REQUIRE(pointer);
     TW_TRY(pool ? tw_pool_check(pool) : pool_of(context->device, false, &pool));
-    if (pool->sharing == TW_IMPORTED)
-        return CUDA_ERROR_NOT_PERMITTED;
+    TW_REQUIRE(pool->sharing != TW_IMPORTED);
     *pointer = 0;
     if (!size)
         return CUDA_SUCCESS;

@@ -1,6 +1,7 @@
 #include "client_libcuda/virtual.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "client_libcuda/context.h"
@@ -15,8 +16,10 @@ enum {
 // What a CUmemGenericAllocationHandle points to. It ends with its last reference, mapping and descriptor.
 typedef struct pages {
     tw_handle handle;
+    CUcontext context; // NULL once it has ended
     CUmemAllocationProp wishes;
     uint64_t size, references, mappings, descriptors;
+    LIST_ENTRY(pages) link;
 } pages;
 
 // As in CUDA, memory lasts while any process has the descriptor that it was exported as.
@@ -34,7 +37,7 @@ typedef struct mapping {
 } mapping;
 
 typedef struct reservation {
-    CUcontext context;
+    CUcontext context; // NULL once it has ended
     uint64_t start, size;
     uint64_t given; // by the worker, before it was aligned
     mapping *mappings;
@@ -44,6 +47,7 @@ typedef struct reservation {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, reservation) reservations;
 static LIST_HEAD(, shipment) shipments;
+static LIST_HEAD(, pages) all_pages;
 
 static uint64_t end_of(const mapping *part)
 {
@@ -104,25 +108,29 @@ tw_range tw_locate_mapped(CUcontext context, uint64_t pointer)
     return run;
 }
 
+static CUresult free_if_unused(pages *memory);
+
 static void forget(reservation *range)
 {
-    for (mapping *part; (part = range->mappings); free(part))
+    for (mapping *part; (part = range->mappings); free(part)) {
         range->mappings = part->next;
+        part->memory->mappings--;
+        (void)free_if_unused(part->memory);
+    }
     LIST_REMOVE(range, link);
     free(range);
 }
 
-static CUresult free_if_unused(pages *memory);
-
-// Ends the context's shipments whose descriptors are closed, or with `all` every one.
-static void end_shipments(CUcontext context, bool all)
+// Ends the shipments of the context's memory whose descriptors are closed, and those of ended contexts.
+static void end_shipments(CUcontext context)
 {
     for (shipment *each = LIST_FIRST(&shipments), *next; each; each = next) {
         next = LIST_NEXT(each, link);
-        if (each->memory->handle.context != context || !(all || tw_socket_hung_up(each->other_end)))
+        if (each->memory->context &&
+            (each->memory->context != context || !tw_socket_hung_up(each->other_end)))
             continue;
-        if (!all && !--each->memory->descriptors)
-            (void)free_if_unused(each->memory);
+        each->memory->descriptors--;
+        (void)free_if_unused(each->memory);
         close(each->other_end);
         LIST_REMOVE(each, link);
         free(each);
@@ -131,19 +139,27 @@ static void end_shipments(CUcontext context, bool all)
 
 void tw_reservations_drop(CUcontext context)
 {
-    pthread_mutex_lock(&lock);
-    end_shipments(context, true);
+    TW_LOCK(&lock);
+    for (pages *memory = LIST_FIRST(&all_pages); memory; memory = LIST_NEXT(memory, link))
+        memory->context = memory->context == context ? NULL : memory->context;
+    end_shipments(NULL);
     for (reservation *range = LIST_FIRST(&reservations), *next; range; range = next) {
         next = LIST_NEXT(range, link);
-        if (range->context == context)
+        if (range->context != context)
+            continue;
+        range->context = NULL;
+        // No later window may have these addresses.
+        if (mmap((void *)range->start, range->size, PROT_NONE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0) == MAP_FAILED)
             forget(range);
     }
-    pthread_mutex_unlock(&lock);
 }
 
-// `pointer` may be NULL.
+// `pointer` may be NULL. Without a context there is nothing left to undo.
 static CUresult ask(CUcontext context, Tw__Mapping wish, uint64_t *pointer)
 {
+    if (!context)
+        return CUDA_SUCCESS;
     tw_error error;
     Tw__Reply *reply =
         tw_link_call(&context->link, (tw_request){.command = TW_COMMAND(MAPPING, .mapping = &wish)}, &error);
@@ -186,18 +202,17 @@ TW_CALL(cuMemAddressReserve, CUdeviceptr *pointer, size_t size, size_t alignment
     return CUDA_SUCCESS;
 }
 
-static CUresult enter_around(uint64_t pointer, CUcontext *entered)
+static CUresult enter_any(CUcontext owner, CUcontext *entered)
 {
-    TW_TRY(tw_ready());
-    CUcontext owner = tw_context_around(pointer);
-    return owner ? tw_enter(owner, entered) : CUDA_ERROR_INVALID_VALUE;
+    return owner ? tw_enter(owner, entered) : tw_ready();
 }
 
-// Enters the context that the pointer lies in, and takes the lock, until the end of the block.
-#define ENTER_AROUND(context, pointer)       \
-    CUcontext context TW_ENTERED = NULL;     \
-    TW_TRY(enter_around(pointer, &context)); \
+// Enters the context, unless it is NULL, and takes the lock, until the end of the block.
+#define ENTER(context, owner)            \
+    CUcontext context TW_ENTERED = NULL; \
+    TW_TRY(enter_any(owner, &context));  \
     TW_LOCK(&lock)
+#define ENTER_AROUND(context, pointer) ENTER(context, tw_context_around(pointer))
 
 TW_CALL(cuMemAddressFree, CUdeviceptr pointer, size_t size)
 {
@@ -205,6 +220,8 @@ TW_CALL(cuMemAddressFree, CUdeviceptr pointer, size_t size)
     reservation *range = find(pointer, size);
     TW_REQUIRE(range && range->size == size && !range->mappings);
     TW_TRY(ask(context, WISH(UNRESERVE, .pointer = range->given), NULL));
+    if (!context)
+        munmap((void *)range->start, range->size);
     forget(range);
     return CUDA_SUCCESS;
 }
@@ -235,9 +252,9 @@ static CUresult make_pages(const CUmemAllocationProp *wishes, uint64_t size, con
     TW_TRY(tw_context_on(wishes->location.id, &home));
     TW_ENTER(context, home);
     pthread_mutex_lock(&lock);
-    end_shipments(context, false);
+    end_shipments(context);
     pthread_mutex_unlock(&lock);
-    pages *memory = tw_handle_new(TW_PAGES, sizeof *memory, context);
+    pages *memory = tw_handle_new(TW_PAGES, sizeof *memory, NULL);
     if (!memory)
         return CUDA_ERROR_OUT_OF_MEMORY;
     // The other wishes, such as compression, are hints that the properties then show as not granted.
@@ -249,11 +266,15 @@ static CUresult make_pages(const CUmemAllocationProp *wishes, uint64_t size, con
     CUresult failure =
         parcel ? tw_parcel_accept(parcel, context, memory->handle.id, &(uint64_t){0}, &memory->size)
                : ask(context, WISH(CREATE, .pages = memory->handle.id, .size = size), NULL);
-    if (failure)
+    if (failure) {
         tw_handle_free(memory);
-    else
-        *result = (uintptr_t)memory;
-    return failure;
+        return failure;
+    }
+    TW_LOCK(&lock);
+    memory->context = context;
+    LIST_INSERT_HEAD(&all_pages, memory, link);
+    *result = (uintptr_t)memory;
+    return CUDA_SUCCESS;
 }
 
 TW_CALL(cuMemCreate, CUmemGenericAllocationHandle *result, size_t size, const CUmemAllocationProp *wishes,
@@ -288,7 +309,8 @@ static CUresult free_if_unused(pages *memory)
 {
     if (memory->references || memory->mappings || memory->descriptors)
         return CUDA_SUCCESS;
-    CUresult result = ask(memory->handle.context, WISH(FREE, .pages = memory->handle.id), NULL);
+    CUresult result = ask(memory->context, WISH(FREE, .pages = memory->handle.id), NULL);
+    LIST_REMOVE(memory, link);
     tw_handle_free(memory);
     return result;
 }
@@ -297,9 +319,8 @@ TW_CALL(cuMemRelease, CUmemGenericAllocationHandle handle)
 {
     pages *memory;
     TW_TRY(check_handle(handle, &memory));
-    TW_ENTER(context, memory->handle.context);
-    TW_LOCK(&lock);
-    end_shipments(context, false);
+    ENTER(context, memory->context);
+    end_shipments(context);
     memory->references--;
     return free_if_unused(memory);
 }
@@ -309,12 +330,13 @@ TW_CALL(cuMemExportToShareableHandle, void *result, CUmemGenericAllocationHandle
 {
     pages *memory;
     TW_TRY(check_handle(handle, &memory));
-    TW_ENTER(context, memory->handle.context);
+    TW_TRY(memory->context ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    TW_ENTER(context, memory->context);
     TW_REQUIRE(result && type && type == memory->wishes.requestedHandleTypes && !flags);
     tw_parcel parcel = tw_parcel_new(TW_PARCEL_PAGES, context->device);
     TW_TRY(tw_parcel_offer(&parcel, context, memory->handle.id));
     TW_LOCK(&lock);
-    end_shipments(context, false);
+    end_shipments(context);
     shipment *added = malloc(sizeof *added);
     CUresult failure = added ? tw_parcel_wrap(&parcel, result, &added->other_end) : CUDA_ERROR_OUT_OF_MEMORY;
     if (failure) {
@@ -355,7 +377,9 @@ TW_CALL(cuMemMap, CUdeviceptr pointer, size_t size, size_t offset, CUmemGenericA
     ENTER_AROUND(context, pointer);
     reservation *range = find(pointer, size);
     TW_REQUIRE(range && pointer % GRANULE == 0 && !flags);
-    if (offset || size != memory->size || memory->handle.context != context)
+    if (!context || !memory->context)
+        return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+    if (offset || size != memory->size || memory->context != context)
         return tw_unsupported("mapping a part of a handle's memory, or another context's");
     mapping **link = seek(range, pointer);
     TW_REQUIRE(!*link || (*link)->start >= pointer + size);
@@ -375,9 +399,9 @@ TW_CALL(cuMemMap, CUdeviceptr pointer, size_t size, size_t offset, CUmemGenericA
 TW_CALL(cuMemUnmap, CUdeviceptr pointer, size_t size)
 {
     CUcontext context TW_ENTERED = NULL;
-    TW_TRY(enter_around(pointer, &context));
+    TW_TRY(enter_any(tw_context_around(pointer), &context));
     // The worker waits for the work that it has.
-    TW_TRY(tw_pass_backlog(context, NULL));
+    TW_TRY(context ? tw_pass_backlog(context, NULL) : CUDA_SUCCESS);
     TW_LOCK(&lock);
     mapping **link = find_mappings(pointer, size);
     TW_REQUIRE(link);
@@ -403,6 +427,8 @@ TW_CALL(cuMemSetAccess, CUdeviceptr pointer, size_t size, const CUmemAccessDesc 
     ENTER_AROUND(context, pointer);
     mapping **first = find_mappings(pointer, size);
     TW_REQUIRE(first && wishes && count);
+    if (!context)
+        return CUDA_ERROR_CONTEXT_IS_DESTROYED;
     for (size_t i = 0; i < count; i++) {
         TW_TRY(check_location(&wishes[i].location));
         TW_REQUIRE(wishes[i].flags <= CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
@@ -421,6 +447,6 @@ TW_CALL(cuMemGetAccess, unsigned long long *flags, const CUmemLocation *location
     TW_TRY(check_location(location));
     const mapping *part = mapping_at(pointer);
     TW_REQUIRE(flags && part);
-    *flags = location->id == context->device ? part->access : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    *flags = context && location->id == context->device ? part->access : CU_MEM_ACCESS_FLAGS_PROT_NONE;
     return CUDA_SUCCESS;
 }

@@ -6,7 +6,8 @@
 
 // The run of accessible mappings around a pointer in the context's window, or TW_NOWHERE.
 tw_range tw_locate_mapped(CUcontext context, uint64_t pointer);
-// Forgets them, once the worker is gone.
+// Comes after the window was unmapped. In CUDA, reservations, mappings and memory outlive contexts, so they
+// stay for the program to undo, though the contents are lost.
 void tw_reservations_drop(CUcontext context);
 
 #endif

@@ -81,7 +81,7 @@ static void use_pool(letter *given)
     CUdeviceptr word = 0;
     OK(cuMemPoolImportFromShareableHandle(&pool, (void *)(intptr_t)given->descriptor, DESCRIPTOR, 0));
     OK(cuMemPoolSetAccess(pool, &(CUmemAccessDesc){device, CU_MEM_ACCESS_FLAGS_PROT_READWRITE}, 1));
-    FAILS(cuMemAllocFromPoolAsync(&(CUdeviceptr){0}, 4, pool, NULL), NOT_PERMITTED);
+    FAILS(cuMemAllocFromPoolAsync(&(CUdeviceptr){0}, 4, pool, NULL), INVALID_VALUE);
     OK(cuMemPoolImportPointer(&word, pool, &given->lent));
     if (word)
         step_and_wait(word);

@@ -138,6 +138,27 @@ static void a_graph_is_refused_after_its_module(void **state)
     EQUAL(read_word(word), 4);
 }
 
+static void mappings_can_be_undone_after_their_context(void **state)
+{
+    (void)state;
+    if (!attribute(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED))
+        skip();
+    const size_t size = 2 << 20;
+    CUmemAllocationProp wishes = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                  .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+    CUmemGenericAllocationHandle pages = 0;
+    CUdeviceptr pointer = 0;
+    OK(cuMemAddressReserve(&pointer, size, 0, 0, 0) | cuMemCreate(&pages, size, &wishes, 0));
+    OK(cuMemMap(pointer, size, 0, pages, 0));
+    OK(cuCtxDestroy(context));
+    OK(cuMemRelease(pages));
+    OK(cuCtxCreate(&context, NULL, 0, 0));
+    FAILS(cuMemAddressFree(pointer, size), INVALID_VALUE);
+    OK(cuMemUnmap(pointer, size));
+    OK(cuMemAddressFree(pointer, size));
+    FAILS(cuMemAddressFree(pointer, size), INVALID_VALUE);
+}
+
 static void handles_are_reused_in_the_end(void **state)
 {
     (void)state;
@@ -182,6 +203,7 @@ int test_lifetimes(void)
         API_TEST(contexts_share_managed_variables_and_no_others),
         API_TEST(handles_are_refused_after_their_context),
         API_TEST(a_graph_is_refused_after_its_module),
+        API_TEST(mappings_can_be_undone_after_their_context),
         API_TEST(handles_are_reused_in_the_end),
         API_TEST(a_child_that_ends_leaves_held_work_alone),
         API_TEST(managed_variables_outlive_their_first_context),
