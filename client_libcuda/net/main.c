@@ -26,7 +26,8 @@ static int connect_to(const tw_endpoint *at, tw_socket_address *address, tw_dial
     *step = TW_STEP_NAME;
     int failure = getaddrinfo(at->host, at->port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (failure) {
-        tw_error_set(error, TW_NO_DEVICE, "cannot find the host: %s; put the server's IP address in its place",
+        tw_error_set(error, TW_NO_DEVICE,
+                     "cannot find the host: %s; put the server's IP address in its place",
                      gai_strerror(failure));
         return -1;
     }
@@ -64,10 +65,11 @@ static bool open_channel(tw_channel *channel, const tw_dial_order *order, tw_dia
                        : result == TW_DROPPED ? "hung up"
                                               : "cannot show that it has the key");
     *step = TW_STEP_KEY;
-    return tw_fail(error, TW_NO_DEVICE,
-                   "the server refused the key, which is wrong or was revoked; there, `telewarp token show %s` "
-                   "prints the address, and `add` makes a new one",
-                   psk.identity);
+    return tw_fail(
+        error, TW_NO_DEVICE,
+        "the server refused the key, which is wrong or was revoked; there, `telewarp token show %s` "
+        "prints the address, and `add` makes a new one",
+        psk.identity);
 }
 
 static void *await_hang_up(void *channel)

@@ -44,7 +44,8 @@ static bool pass_reply(tw_near *near, const Tw__Note *note, tw_span bulk)
         tw_close_all(&near->memory, 1);
         near->said = 1;
     }
-    ssize_t sent = send(relay->socket, bulk.bytes + near->said, bulk.size - near->said, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t sent =
+        send(relay->socket, bulk.bytes + near->said, bulk.size - near->said, MSG_DONTWAIT | MSG_NOSIGNAL);
     near->said += sent > 0 ? (size_t)sent : 0;
     if (near->said < bulk.size)
         return false;
@@ -59,7 +60,8 @@ static bool take_report(tw_near *near, const Tw__Note *note, tw_error *error)
     if (!relay->ring.shared)
         return tw_fail(error, TW_UNKNOWN, "the server reported on no worker");
     near->done = note->done;
-    for (const tw_result *oldest; (oldest = tw_mirror_oldest(&relay->mirror)) && oldest->number <= near->done;)
+    for (const tw_result *oldest;
+         (oldest = tw_mirror_oldest(&relay->mirror)) && oldest->number <= near->done;)
         relay->mirror.first_result++;
     relay->ring.shared->last_words = note->last_words;
     relay->ring.shared->notices = note->notices;
@@ -73,8 +75,9 @@ static bool take_note(tw_relay *relay, const Tw__Note *note, tw_span bulk)
     if (note->kind == TW__NOTE__KIND__REPLY)
         return pass_reply(near, note, bulk);
     tw_error error;
-    bool is_fine = note->kind == TW__NOTE__KIND__REPORT   ? take_report(near, note, &error)
-                   : note->kind == TW__NOTE__KIND__PLACED ? tw_mirror_place(&relay->mirror, note->pointer, &error)
+    bool is_fine = note->kind == TW__NOTE__KIND__REPORT ? take_report(near, note, &error)
+                   : note->kind == TW__NOTE__KIND__PLACED
+                       ? tw_mirror_place(&relay->mirror, note->pointer, &error)
                    : note->kind == TW__NOTE__KIND__OPENED
                        ? open_ring(near, note->pointer, &error)
                        : tw_fail(&error, TW_UNKNOWN, "the server sent a note of kind %d", (int)note->kind);
@@ -127,14 +130,15 @@ static bool expose_some(tw_near *near)
         return true;
     }
     uint64_t start = tw_region_find(region, 0, TW_WANTED), end = start;
-    while (end < region->size && end - start < LARGEST_EXPOSURE && region->states[end / TW_GRANULE] == TW_WANTED)
+    while (end < region->size && end - start < LARGEST_EXPOSURE &&
+           region->states[end / TW_GRANULE] == TW_WANTED)
         end += TW_GRANULE;
     region->has_wanted = end > start;
     if (region->has_wanted) {
         near->looked_for = 0;
         tw_region_expose(region, start, end - start, false);
-        tw_relay_send(&near->relay, TW_NOTE(EXPOSE, .pointer = region->pointer + start, .size = end - start), NULL,
-                      0);
+        tw_relay_send(&near->relay, TW_NOTE(EXPOSE, .pointer = region->pointer + start, .size = end - start),
+                      NULL, 0);
         if (end - start == LARGEST_EXPOSURE)
             (void)tw_relay_turn(&near->relay);
     }
@@ -180,8 +184,8 @@ static bool pass_command(tw_near *near, tw_error *error)
     tw_relay *relay = &near->relay;
     tw_mirror *mirror = &relay->mirror;
     const tw_frame *frame = &near->frame;
-    const Tw__Command *command =
-        tw_decode(&near->decoder, &tw__command__descriptor, frame->message, frame->header.message_bytes, error);
+    const Tw__Command *command = tw_decode(&near->decoder, &tw__command__descriptor, frame->message,
+                                           frame->header.message_bytes, error);
     if (!command || (command->kind_case == TW__COMMAND__KIND_ALLOCATE && command->allocate->pinned &&
                      !offer_segment(near, command->allocate, error)))
         return false;
@@ -214,8 +218,8 @@ static bool pass_commands(tw_near *near)
 {
     tw_relay *relay = &near->relay;
     int count = 0;
-    for (tw_error error; count < COMMANDS_PER_TURN && !relay->channel.is_over && tw_ring_has_frame(&relay->ring);
-         count++) {
+    for (tw_error error;
+         count < COMMANDS_PER_TURN && !relay->channel.is_over && tw_ring_has_frame(&relay->ring); count++) {
         bool taken = tw_ring_take(&relay->ring, &near->frame, &error);
         if (taken && !near->frame.header.message_bytes)
             note_block(near);
@@ -235,7 +239,8 @@ static void pass_greeting(tw_near *near)
     if (tw_socket_receive(relay->socket, &frame->header, sizeof frame->header, NULL, 0) &&
         tw_frame_check(&frame->header, &error) &&
         tw_socket_receive(relay->socket, frame->message, frame->header.message_bytes, NULL, 0))
-        tw_relay_send(relay, TW_NOTE(GREETING, .pointer = 0), frame, sizeof frame->header + frame->header.message_bytes);
+        tw_relay_send(relay, TW_NOTE(GREETING, .pointer = 0), frame,
+                      sizeof frame->header + frame->header.message_bytes);
     else
         tw_channel_stop(&relay->channel, "%s", "");
 }
@@ -244,8 +249,8 @@ static void doze(tw_near *near, bool must_look)
 {
     tw_relay *relay = &near->relay;
     bool is_open = relay->ring.shared;
-    struct pollfd watches[TW_MAX_WATCHES] = {{.fd = is_open ? relay->ring.doorbell : relay->socket, .events = POLLIN},
-                                             {.fd = -1}};
+    struct pollfd watches[TW_MAX_WATCHES] = {
+        {.fd = is_open ? relay->ring.doorbell : relay->socket, .events = POLLIN}, {.fd = -1}};
     if (is_open && !tw_ring_doze(&relay->ring))
         return;
     tw_relay_sleep(relay, watches, must_look);

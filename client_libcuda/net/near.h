@@ -7,11 +7,12 @@
 // All zeros, with the channel opened, is ready to start.
 typedef struct tw_near {
     tw_relay relay;
-    int memory;          // of the ring, until the program has it; else -1
-    size_t said;         // of the piece of a reply that is waiting
-    bool is_in_reply;    // so the program's socket is not between frames
-    uint64_t done;       // as last reported
-    uint64_t looked_for; // the ring's position up to which commands came before the last look at exposed memory
+    int memory;       // of the ring, until the program has it; else -1
+    size_t said;      // of the piece of a reply that is waiting
+    bool is_in_reply; // so the program's socket is not between frames
+    uint64_t done;    // as last reported
+    uint64_t
+        looked_for; // the ring's position up to which commands came before the last look at exposed memory
     tw_decoder decoder;
     tw_frame frame;
 } tw_near;

@@ -1,8 +1,9 @@
 // Keeps a session's streams flowing over TLS connections that come and go.
 //
-// The thread that owns the channel drives the main lane itself, so that a small message changes hands nowhere.
-// One core cannot encrypt as fast as a good network carries, so for bulk the client opens more lanes, each with
-// a thread at both ends. When any lane is lost all are closed, and the client opens a new main lane: an epoch.
+// The thread that owns the channel drives the main lane itself, so that a small message changes hands
+// nowhere. One core cannot encrypt as fast as a good network carries, so for bulk the client opens more
+// lanes, each with a thread at both ends. When any lane is lost all are closed, and the client opens a new
+// main lane: an epoch.
 #ifndef TW_PROTO_NET_CHANNEL_H
 #define TW_PROTO_NET_CHANNEL_H
 

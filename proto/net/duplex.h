@@ -1,7 +1,8 @@
 // Two streams of numbered bytes, one each way, and the only buffers that a session has.
 //
 // A byte that is sent stays until the peer has consumed it, so that it can be sent again. And nothing is sent
-// that the peer has no room for, so connections are always read. One thread writes and consumes; any may carry.
+// that the peer has no room for, so connections are always read. One thread writes and consumes; any may
+// carry.
 #ifndef TW_PROTO_NET_DUPLEX_H
 #define TW_PROTO_NET_DUPLEX_H
 

@@ -97,7 +97,8 @@ tw_lane_news tw_lane_send(tw_lane *lane, tw_duplex *duplex, size_t least)
     tw_chunk chunk = {.kind = TW_DATA, .consumed = duplex->consumed};
     tw_span bytes = tw_duplex_claim(duplex, least, &chunk.offset);
     uint64_t now = tw_now();
-    if (!bytes.size && chunk.consumed - lane->told_consumed < ACKNOWLEDGE_BYTES && now - lane->spoke < TW_HEARTBEAT)
+    if (!bytes.size && chunk.consumed - lane->told_consumed < ACKNOWLEDGE_BYTES &&
+        now - lane->spoke < TW_HEARTBEAT)
         return TW_LANE_IDLE;
     chunk.size = (uint32_t)bytes.size;
     lane->told_consumed = chunk.consumed;
@@ -124,7 +125,8 @@ static tw_lane_news receive_some(tw_lane *lane, tw_duplex *duplex)
 {
     const tw_chunk *chunk = &lane->chunk;
     bool in_header = lane->have < sizeof *chunk;
-    uint8_t *to = in_header ? (uint8_t *)&lane->chunk + lane->have : lane->payload + (lane->have - sizeof *chunk);
+    uint8_t *to =
+        in_header ? (uint8_t *)&lane->chunk + lane->have : lane->payload + (lane->have - sizeof *chunk);
     size_t got;
     if (!SSL_read_ex(lane->tls, to, sizeof *chunk + (in_header ? 0 : chunk->size) - lane->have, &got))
         return failure_of(lane, 0);
@@ -138,7 +140,8 @@ static tw_lane_news receive_some(tw_lane *lane, tw_duplex *duplex)
     lane->have = 0;
     if (chunk->kind != TW_DATA)
         return TW_LANE_SIGNAL;
-    return !chunk->size || tw_duplex_arrived(duplex, chunk->offset, chunk->size) ? TW_LANE_MOVED : TW_LANE_ABUSED;
+    return !chunk->size || tw_duplex_arrived(duplex, chunk->offset, chunk->size) ? TW_LANE_MOVED
+                                                                                 : TW_LANE_ABUSED;
 }
 
 tw_lane_news tw_lane_receive(tw_lane *lane, tw_duplex *duplex)

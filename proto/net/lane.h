@@ -1,5 +1,5 @@
-// One TLS connection of a session, which carries chunks of its streams. For one thread at a time; nothing here
-// blocks.
+// One TLS connection of a session, which carries chunks of its streams. For one thread at a time; nothing
+// here blocks.
 #ifndef TW_PROTO_NET_LANE_H
 #define TW_PROTO_NET_LANE_H
 

@@ -13,9 +13,11 @@ enum {
 void tw_mirror_open(tw_mirror *mirror, tw_shared *shared, uint64_t staging)
 {
     uint8_t *start = (uint8_t *)shared;
-    mirror->staging = (tw_region){.pointer = staging, .size = TW_STAGING_BYTES, .bytes = start + TW_STAGING_OFFSET};
-    mirror->times = (tw_region){
-        .pointer = TIMES_POINTER, .size = TW_SHARED_BYTES - TW_TIMES_OFFSET, .bytes = start + TW_TIMES_OFFSET};
+    mirror->staging =
+        (tw_region){.pointer = staging, .size = TW_STAGING_BYTES, .bytes = start + TW_STAGING_OFFSET};
+    mirror->times = (tw_region){.pointer = TIMES_POINTER,
+                                .size = TW_SHARED_BYTES - TW_TIMES_OFFSET,
+                                .bytes = start + TW_TIMES_OFFSET};
 }
 
 void tw_mirror_close(tw_mirror *mirror)
@@ -55,7 +57,8 @@ bool tw_mirror_place(tw_mirror *mirror, uint64_t pointer, tw_error *error)
     tw_region *grown =
         mirror->count < TW_MAX_REGIONS ? realloc(mirror->regions, (mirror->count + 1) * sizeof *grown) : NULL;
     if (!grown)
-        return tw_fail(error, TW_OUT_OF_MEMORY, "a context can have at most %d pinned segments", TW_MAX_REGIONS);
+        return tw_fail(error, TW_OUT_OF_MEMORY, "a context can have at most %d pinned segments",
+                       TW_MAX_REGIONS);
     memmove(grown + index + 1, grown + index, (mirror->count++ - index) * sizeof *grown);
     added->pointer = pointer;
     grown[index] = *added;

@@ -63,8 +63,9 @@ static inline bool tw_mirror_is_full(const tw_mirror *mirror)
 // NULL when there is none.
 static inline tw_result *tw_mirror_oldest(tw_mirror *mirror)
 {
-    return mirror->first_result == mirror->end_result ? NULL
-                                                      : &mirror->results[mirror->first_result % TW_MAX_RESULTS];
+    return mirror->first_result == mirror->end_result
+               ? NULL
+               : &mirror->results[mirror->first_result % TW_MAX_RESULTS];
 }
 
 // The number of the last command that is yet to write among the rows, or 0.

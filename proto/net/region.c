@@ -29,14 +29,17 @@ bool tw_region_open(tw_region *region, int memory, uint64_t size, tw_error *erro
     uint8_t *bytes = tw_memory_map(memory, size, NULL, error);
     if (!bytes)
         return false;
-    uint8_t *twin =
-        mmap(NULL, side_bytes(size), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    uint8_t *twin = mmap(NULL, side_bytes(size), PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (twin == MAP_FAILED) {
         munmap(bytes, size);
         return tw_fail(error, TW_OUT_OF_MEMORY, "cannot mirror %" PRIu64 " bytes", size);
     }
-    *region = (tw_region){
-        .size = size, .bytes = bytes, .twin = twin, .states = twin + size, .starts = twin + size + size / TW_GRANULE};
+    *region = (tw_region){.size = size,
+                          .bytes = bytes,
+                          .twin = twin,
+                          .states = twin + size,
+                          .starts = twin + size + size / TW_GRANULE};
     return true;
 }
 

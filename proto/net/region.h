@@ -1,8 +1,8 @@
 // One relay's copy of a segment of host memory.
 //
 // Where kernels can reach it, it is exposed, and has a twin: the bytes as both ends last agreed on them. What
-// differs from the twin was written at this end, and only those bytes are written at the other. So the program
-// and a kernel may use neighbouring bytes, and no page is ever protected.
+// differs from the twin was written at this end, and only those bytes are written at the other. So the
+// program and a kernel may use neighbouring bytes, and no page is ever protected.
 #ifndef TW_PROTO_NET_REGION_H
 #define TW_PROTO_NET_REGION_H
 
@@ -28,8 +28,8 @@ typedef struct tw_region {
     uint32_t segment;
     // The rest is for pinned segments only.
     uint8_t *twin;
-    uint8_t *states; // of each granule
-    uint8_t *starts; // whether an allocation starts at each
+    uint8_t *states;  // of each granule
+    uint8_t *starts;  // whether an allocation starts at each
     uint64_t exposed; // granules
     bool has_wanted;
     uint64_t last_copy; // the number of the last command that names a part that is not exposed

@@ -23,8 +23,8 @@ static void take_rows(tw_relay *relay, const Tw__Note *note, tw_span bulk)
     tw_rows rows = {note->pointer, note->pitch, note->size, note->size ? bulk.size / note->size : 0};
     const tw_region *region = tw_mirror_find_rows(&relay->mirror, rows);
     for (uint64_t row = 0; region && row < rows.height; row++)
-        memcpy(region->bytes + (rows.pointer - region->pointer) + row * rows.pitch, bulk.bytes + row * rows.width,
-               rows.width);
+        memcpy(region->bytes + (rows.pointer - region->pointer) + row * rows.pitch,
+               bulk.bytes + row * rows.width, rows.width);
 }
 
 static void take_patches(tw_relay *relay, tw_span bulk)
@@ -49,8 +49,8 @@ static bool take_frame(tw_relay *relay, bool is_note, const uint8_t *message)
         return relay->take_command(relay, frame);
     }
     tw_error error;
-    const Tw__Note *note =
-        tw_decode(&relay->decoder, &tw__note__descriptor, frame->message, frame->header.message_bytes, &error);
+    const Tw__Note *note = tw_decode(&relay->decoder, &tw__note__descriptor, frame->message,
+                                     frame->header.message_bytes, &error);
     if (!is_note || !note)
         tw_channel_stop(&relay->channel, "the peer sent a malformed note");
     else if (note->kind == TW__NOTE__KIND__ROWS)
@@ -80,7 +80,8 @@ bool tw_relay_take(tw_relay *relay)
             break;
         }
         size_t size = sizeof *header + header->message_bytes + header->bulk_bytes;
-        if (unread.size < size || (relay->is_held = !take_frame(relay, is_note, unread.bytes + sizeof *header)))
+        if (unread.size < size ||
+            (relay->is_held = !take_frame(relay, is_note, unread.bytes + sizeof *header)))
             break;
         relay->channel.duplex.consumed += size;
         took = true;
@@ -135,7 +136,8 @@ static uint8_t *await_room(tw_relay *relay)
 static uint8_t *begin_note(uint8_t *room, const Tw__Note *note, size_t bulk_bytes)
 {
     size_t size = tw__note__pack(note, room + sizeof(tw_frame_header));
-    memcpy(room, &(tw_frame_header){(uint32_t)size | TW_IS_NOTE, (uint32_t)bulk_bytes}, sizeof(tw_frame_header));
+    memcpy(room, &(tw_frame_header){(uint32_t)size | TW_IS_NOTE, (uint32_t)bulk_bytes},
+           sizeof(tw_frame_header));
     return room + sizeof(tw_frame_header) + size;
 }
 
@@ -168,8 +170,9 @@ static bool send_piece(tw_relay *relay, tw_rows piece, uint64_t phase)
     const tw_region *region = room ? tw_mirror_find_rows(&relay->mirror, piece) : NULL;
     if (!region)
         return false;
-    uint8_t *end = begin_note(room, TW_NOTE(ROWS, .pointer = piece.pointer, .size = piece.width, .pitch = piece.pitch),
-                              piece.width * piece.height);
+    uint8_t *end =
+        begin_note(room, TW_NOTE(ROWS, .pointer = piece.pointer, .size = piece.width, .pitch = piece.pitch),
+                   piece.width * piece.height);
     for (uint64_t row = 0; row < piece.height; row++) {
         const uint8_t *bytes = region->bytes + (piece.pointer - region->pointer) + row * piece.pitch;
         end = mempcpy(end, bytes, piece.width);

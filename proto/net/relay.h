@@ -1,8 +1,8 @@
-// What the client's relay and the server's have in common. The streams between them hold frames: commands just
-// as the ring has them, and notes.
+// What the client's relay and the server's have in common. The streams between them hold frames: commands
+// just as the ring has them, and notes.
 //
-// Taking a frame never sends anything. So a relay that waits for room goes on taking frames, and the two cannot
-// wait for each other.
+// Taking a frame never sends anything. So a relay that waits for room goes on taking frames, and the two
+// cannot wait for each other.
 #ifndef TW_PROTO_NET_RELAY_H
 #define TW_PROTO_NET_RELAY_H
 
@@ -14,8 +14,10 @@
 // Set in the message's size of a frame that is a note.
 #define TW_IS_NOTE ((uint32_t)1 << 31)
 
-#define TW_NOTE(name, ...) \
-    (&(Tw__Note){.base = PROTOBUF_C_MESSAGE_INIT(&tw__note__descriptor), .kind = TW__NOTE__KIND__##name, __VA_ARGS__})
+#define TW_NOTE(name, ...)                                               \
+    (&(Tw__Note){.base = PROTOBUF_C_MESSAGE_INIT(&tw__note__descriptor), \
+                 .kind = TW__NOTE__KIND__##name,                         \
+                 __VA_ARGS__})
 
 typedef struct tw_relay tw_relay;
 

@@ -149,7 +149,8 @@ tw_handshake tw_tls_shake(SSL *tls)
         return TW_SHAKING;
     if (cause != SSL_ERROR_SSL)
         return TW_DROPPED;
-    return reason >= SSL_AD_REASON_OFFSET && reason <= SSL_AD_REASON_OFFSET + UINT8_MAX ? TW_REFUSED : TW_GARBLED;
+    return reason >= SSL_AD_REASON_OFFSET && reason <= SSL_AD_REASON_OFFSET + UINT8_MAX ? TW_REFUSED
+                                                                                        : TW_GARBLED;
 }
 
 tw_handshake tw_tls_shake_until(SSL *tls, uint64_t deadline)
@@ -167,7 +168,8 @@ bool tw_tls_session_key(SSL *tls, tw_psk *psk)
     struct {
         uint8_t name[TW_KEY_BYTES], key[TW_KEY_BYTES];
     } secret;
-    if (SSL_export_keying_material(tls, (uint8_t *)&secret, sizeof secret, label, strlen(label), NULL, 0, 0) != 1)
+    if (SSL_export_keying_material(tls, (uint8_t *)&secret, sizeof secret, label, strlen(label), NULL, 0,
+                                   0) != 1)
         return false;
     *psk = (tw_psk){0};
     snprintf(psk->identity, sizeof psk->identity, TW_SESSION_PREFIX "%.32s", tw_key_format(secret.name).text);

@@ -1,5 +1,5 @@
-// The server's relay. To the supervisor and the worker it is a local client. It trusts neither the network nor
-// the worker, which on a CPU device runs the same tenant's code.
+// The server's relay. To the supervisor and the worker it is a local client. It trusts neither the network
+// nor the worker, which on a CPU device runs the same tenant's code.
 #ifndef TW_SERVER_NET_FAR_H
 #define TW_SERVER_NET_FAR_H
 

@@ -100,13 +100,15 @@ static void read_hello(tw_lobby *lobby, tw_stranger *guest, bool has_hung_up)
     if (got < needed)
         return;
     const uint8_t *name = memmem(hello, (size_t)got, TW_SESSION_PREFIX, strlen(TW_SESSION_PREFIX));
-    if (name && hello + got - name >= TW_SESSION_NAME_BYTES && tw_sessions_join(lobby->sessions, name, guest->socket)) {
+    if (name && hello + got - name >= TW_SESSION_NAME_BYTES &&
+        tw_sessions_join(lobby->sessions, name, guest->socket)) {
         dismiss(guest);
         return;
     }
     // OpenSSL would set aside room for as long a hello as the peer announces.
     if (needed < SSL3_RT_HEADER_LENGTH + SSL3_HM_HEADER_LENGTH ||
-        (hello[6] << 16 | hello[7] << 8 | hello[8]) != needed - SSL3_RT_HEADER_LENGTH - SSL3_HM_HEADER_LENGTH) {
+        (hello[6] << 16 | hello[7] << 8 | hello[8]) !=
+            needed - SSL3_RT_HEADER_LENGTH - SSL3_HM_HEADER_LENGTH) {
         dismiss(guest);
         return;
     }
@@ -143,9 +145,10 @@ static tw_stranger *make_room(tw_lobby *lobby)
 static void describe(tw_stranger *guest, const struct sockaddr_storage *address)
 {
     const struct in6_addr *six = &((const struct sockaddr_in6 *)address)->sin6_addr;
-    const void *four = address->ss_family == AF_INET ? (const void *)&((const struct sockaddr_in *)address)->sin_addr
-                       : IN6_IS_ADDR_V4MAPPED(six)   ? six->s6_addr + 12
-                                                     : NULL;
+    const void *four = address->ss_family == AF_INET
+                           ? (const void *)&((const struct sockaddr_in *)address)->sin_addr
+                       : IN6_IS_ADDR_V4MAPPED(six) ? six->s6_addr + 12
+                                                   : NULL;
     inet_ntop(four ? AF_INET : AF_INET6, four ? four : six, guest->peer, sizeof guest->peer);
     // One machine may use any address of its prefix.
     if (four)

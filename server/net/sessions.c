@@ -41,7 +41,8 @@ static void *obey_gate(void *argument)
         if (socket >= 0)
             tw_channel_admit(&far->relay.channel, socket);
     }
-    tw_channel_stop(&far->relay.channel, order == TW_REVOKED ? "the key was revoked" : "the daemon has stopped");
+    tw_channel_stop(&far->relay.channel,
+                    order == TW_REVOKED ? "the key was revoked" : "the daemon has stopped");
     return NULL;
 }
 

@@ -29,8 +29,8 @@ typedef struct tw_sessions {
     tw_net_session at[TW_MAX_SESSIONS];
 } tw_sessions;
 
-// Takes over a connection that has proved the key. The new process first calls `forget`, to drop the secrets of
-// others.
+// Takes over a connection that has proved the key. The new process first calls `forget`, to drop the secrets
+// of others.
 void tw_sessions_start(tw_sessions *sessions, SSL *tls, const tw_psk *psk, const char *peer,
                        void (*forget)(void *), void *user);
 // Hands a connection to the session with this name, which authenticates it. False when there is none.
