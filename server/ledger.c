@@ -204,12 +204,10 @@ static void charge(tw_worker *worker, const tw_note *note)
 {
     uint64_t bytes = TW_MIN(note->number, 2 * TW_WINDOW_BYTES);
     // The memory of a context that arrives is still counted where it comes from.
-    bool is_exempt =
-        !tw_is_serving(worker) ||
-        (note->is_restoring && (note->is_host ? worker->evicting_since != 0 : worker->is_evicted));
+    bool is_exempt = !tw_is_serving(worker) || note->is_restoring;
     tw_error error;
     if (note->is_host || !bytes) {
-        answer_charge(worker, true, bytes,
+        answer_charge(worker, note->is_host, bytes,
                       is_exempt || fits_quotas(worker->guest, bytes, &error) ? NULL : &error);
         return;
     }

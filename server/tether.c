@@ -135,7 +135,6 @@ static void refund(void *data, bool is_host, uint64_t bytes)
 {
     tw_tether *self = data;
     self->page->bytes[is_host] -= bytes;
-    self->evicted_bytes += self->is_evicting && !is_host ? bytes : 0;
 }
 
 static bool ask_for_memory(tw_tether *self, bool is_host, uint64_t bytes, bool is_restoring, tw_error *error)
@@ -149,13 +148,6 @@ static bool ask_for_memory(tw_tether *self, bool is_host, uint64_t bytes, bool i
 static bool charge(void *data, bool is_host, uint64_t bytes, tw_error *error)
 {
     tw_tether *self = data;
-    // All at once, or two contexts that come back could each hold a part and wait for the rest.
-    if (!is_host && self->evicted_bytes && !self->is_evicting) {
-        if (!ask_for_memory(self, false, self->evicted_bytes, true, error))
-            return false;
-        self->prepaid_bytes = self->evicted_bytes;
-        self->evicted_bytes = 0;
-    }
     if (!is_host && self->prepaid_bytes >= bytes) {
         self->prepaid_bytes -= bytes;
         return true;
@@ -164,6 +156,15 @@ static bool charge(void *data, bool is_host, uint64_t bytes, tw_error *error)
         return ask_for_memory(self, is_host, bytes, self->is_evicting, error);
     self->page->bytes[is_host] += bytes;
     return true;
+}
+
+// All at once, or two contexts that come back could each hold a part and wait for the rest.
+static bool reserve(void *data, uint64_t bytes, tw_error *error)
+{
+    tw_tether *self = data;
+    bool is_reserved = ask_for_memory(self, false, bytes, true, error);
+    self->prepaid_bytes += is_reserved ? bytes : 0;
+    return is_reserved;
 }
 
 static uint64_t memory_left(void *data)
@@ -202,8 +203,8 @@ void tw_tether_open(tw_tether *self, tw_briefing *briefing)
 {
     int page;
     tw_error error;
-    *self =
-        (tw_tether){.warden = {self, allowance, charge, refund, memory_left, offer, withdraw, accept_offer}};
+    *self = (tw_tether){
+        .warden = {self, allowance, charge, refund, memory_left, offer, withdraw, accept_offer, reserve}};
     if (!tw_socket_receive(TW_CONTROL_DESCRIPTOR, briefing, sizeof *briefing, &page, 1) ||
         !(self->page = tw_memory_map(page, sizeof *self->page, NULL, &error)))
         _exit(1);
@@ -256,8 +257,9 @@ void tw_tether_evict(tw_tether *self, tw_context *context)
     tw_error error;
     self->must_evict = false;
     self->is_evicting = true;
+    uint64_t before = self->page->bytes[1];
     bool is_evicted =
         context ? tw_context_evict(context, &error) : tw_fail(&error, TW_UNKNOWN, "it is in use");
     self->is_evicting = false;
-    tw_tether_tell(TW_NOTE_EVICTED, is_evicted || self->evicted_bytes ? NULL : &error);
+    tw_tether_tell(TW_NOTE_EVICTED, is_evicted || self->page->bytes[1] > before ? NULL : &error);
 }

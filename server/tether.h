@@ -24,7 +24,7 @@ typedef struct tw_tether {
     uint64_t lingers_until, pulse;
     uint32_t orders_read;
     bool is_evicting;
-    uint64_t evicted_bytes, prepaid_bytes;
+    uint64_t prepaid_bytes;
 } tw_tether;
 
 // Reads the briefing. Here and below, the worker exits if the supervisor has gone.

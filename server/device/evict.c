@@ -100,7 +100,14 @@ static tw_segment *oldest_evicted(const tw_context *context)
 // Asked in the same order, a driver tends to give the same addresses again.
 bool tw_context_wake(tw_context *context, tw_error *error)
 {
-    for (tw_segment *segment; context->is_evicted && (segment = oldest_evicted(context));)
+    if (!context->is_evicted)
+        return true;
+    uint64_t bytes = 0;
+    tw_each (i, context->segments)
+        bytes += context->segments.at[i]->evicted ? context->segments.at[i]->size : 0;
+    if (context->warden.reserve && !context->warden.reserve(context->warden.data, bytes, error))
+        return false;
+    for (tw_segment *segment; (segment = oldest_evicted(context));)
         if (!bring_back(context, segment, error))
             return false;
     context->is_evicted = false;

@@ -42,6 +42,10 @@ typedef struct tw_warden {
     void (*withdraw)(void *data, const tw_offer *name);
     // A copy of such a descriptor and its `bytes`, or -1.
     int (*accept)(void *data, const tw_offer *name, uint64_t *bytes, tw_error *error);
+
+    // Optional. Comes before evicted memory returns, with all of its bytes, which are then charged piece by
+    // piece.
+    bool (*reserve)(void *data, uint64_t bytes, tw_error *error);
 } tw_warden;
 
 #endif
