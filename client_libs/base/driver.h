@@ -5,6 +5,7 @@
 #include "client_libcuda/extras.h"
 
 CUresult cuInit(unsigned flags);
+CUresult cuDriverGetVersion(int *version);
 CUresult cuGetExportTable(const void **table, const CUuuid *id);
 CUresult cuCtxGetCurrent(CUcontext *context);
 CUresult cuCtxSetCurrent(CUcontext context);

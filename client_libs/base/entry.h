@@ -16,12 +16,13 @@
     __attribute__((visibility("default"), alias(#target))) __typeof__(target) name
 
 // An export that only says, once, that it is not implemented.
-#define TW_REFUSAL(name, status)                           \
+#define TW_REFUSAL(name, status) TW_REFUSAL_IF(true, name, status)
+#define TW_REFUSAL_IF(speaks, name, status)                \
     __attribute__((visibility("default"))) int name(void); \
     int name(void)                                         \
     {                                                      \
         static atomic_flag said = ATOMIC_FLAG_INIT;        \
-        if (!atomic_flag_test_and_set(&said))              \
+        if ((speaks) && !atomic_flag_test_and_set(&said))  \
             tw_log("%s is not implemented", #name);        \
         return status;                                     \
     }

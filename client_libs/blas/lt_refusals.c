@@ -9,3 +9,4 @@ ONE(EmulationDescInit_internal) ONE(EmulationDescSetAttribute) ONE(HeuristicsCac
 ONE(HeuristicsCacheSetCapacity) ONE(LoggerForceDisable) ONE(LoggerOpenFile) ONE(LoggerSetCallback)
 ONE(LoggerSetFile) ONE(LoggerSetLevel) ONE(LoggerSetMask) ONE(MatmulAlgoCapGetAttribute)
 ONE(MatmulAlgoConfigGetAttribute) ONE(MatmulAlgoConfigSetAttribute) ONE(MatmulAlgoGetIds) ONE(MatmulAlgoInit)
+ONE(DisableCpuInstructionsSetMask)

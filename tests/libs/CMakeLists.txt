@@ -1,14 +1,26 @@
 # Tests of the stand-ins for NVIDIA's libraries. They use NumPy from the Python of tests/clients.
+cmake_path(SET packages NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../../.deps/libs)
+
+# library_test(NAME [NEEDS PATH] VARIABLE=VALUE...) runs NAME.py on each back end.
 function(library_test name)
-  if(NOT EXISTS ${TELEWARP_CLIENTS_PYTHON})
-    tw_skipped_test(libs.${name} "${TELEWARP_CLIENTS_PYTHON} is missing: tests/run installs it")
-    return()
-  endif()
-  tw_program_test(libs.${name} env ASAN_OPTIONS=detect_leaks=0 OPENBLAS_NUM_THREADS=1 ${ARGN}
+  cmake_parse_arguments(PARSE_ARGV 1 test "" NEEDS "")
+  foreach(needed ${TELEWARP_CLIENTS_PYTHON} ${test_NEEDS})
+    if(NOT EXISTS ${needed})
+      tw_skipped_test(libs.${name} "${needed} is missing: tests/run installs it")
+      return()
+    endif()
+  endforeach()
+  tw_program_test(libs.${name} env ASAN_OPTIONS=detect_leaks=0 OPENBLAS_NUM_THREADS=1 ${test_UNPARSED_ARGUMENTS}
                   ${TELEWARP_CLIENTS_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}.py)
 endfunction()
 
 library_test(blas)
+library_test(loading CC=${CMAKE_C_COMPILER})
+
+# Their time goes to code that the sanitizers do not see.
+if(NOT TELEWARP_SANITIZE)
+  library_test(with_cupy CUPY_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cupy)
+endif()
 
 # With no path to the libraries, so that the same program runs on NVIDIA's.
 function(library_benchmark name)
