@@ -91,7 +91,8 @@ static int accept_offer(void *data, const tw_offer *name, uint64_t *bytes, tw_er
     return -1;
 }
 
-static const tw_warden warden = {NULL, allow, charge, refund, memory_left, offer, withdraw, accept_offer};
+static const tw_warden warden = {NULL,  allow,    charge,       refund, memory_left,
+                                 offer, withdraw, accept_offer, NULL};
 
 static void take_warden(uint64_t allowance)
 {
