@@ -13,6 +13,7 @@ static const char usage[] = "Usage: telewarp VERB [OPTIONS]\n"
                             "  run        run a program\n"
                             "  devices    list the devices\n"
                             "  translate  print a kernel's IR, SPIR-V or OpenCL C\n"
+                            "  doctor     check the way to the devices, and measure it\n"
                             "  token      make and revoke the keys of other machines\n"
                             "  status     show a daemon's devices, tenants and contexts\n"
                             "  top        show them as they change\n"
@@ -52,10 +53,10 @@ static int dispatch(int argc, char **argv)
         const char *name;
         int (*run)(int argc, char **argv);
     } verbs[] = {
-        {"run", tw_verb_run},     {"devices", tw_verb_devices}, {"translate", tw_verb_translate},
-        {"token", tw_verb_token}, {"status", tw_verb_status},   {"top", tw_verb_top},
-        {"drain", tw_verb_drain}, {"reload", tw_verb_reload},   {"end", tw_verb_end},
-        {"cache", tw_verb_cache},
+        {"run", tw_verb_run},       {"devices", tw_verb_devices}, {"translate", tw_verb_translate},
+        {"doctor", tw_verb_doctor}, {"token", tw_verb_token},     {"status", tw_verb_status},
+        {"top", tw_verb_top},       {"drain", tw_verb_drain},     {"reload", tw_verb_reload},
+        {"end", tw_verb_end},       {"cache", tw_verb_cache},
     };
     const char *version = NULL;
     int verb = tw_options_parse(argc, argv, (tw_option[]){{"version", &version, true}, {0}}, true, usage);

@@ -1,5 +1,6 @@
 #include "client_libcuda/image.h"
 
+#include <nettle/sha2.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -134,21 +135,39 @@ void tw_image_free(tw_image *image)
     *image = (tw_image){0};
 }
 
-static CUresult send_unit(const tw_code *unit, tw_link *link)
+// A daemon on another machine keeps each unit under its digest.
+static CUresult send_unit(const tw_code *unit, tw_link *link, bool with_bytes)
 {
-    for (size_t at = 0; at < unit->data.size; at += TW_MAX_BULK)
+    for (size_t at = 0; with_bytes && at < unit->data.size; at += TW_MAX_BULK)
         TW_TRY(tw_link_send(link, &(Tw__Command)TW_COMMAND(CODE_BYTES, .code_bytes = &tw_nothing),
                             unit->data.bytes + at, TW_MIN(unit->data.size - at, TW_MAX_BULK), NULL));
     Tw__Code code = TW_MESSAGE(code, .packing = unit->packing, .unpacked_size = unit->unpacked_size,
                                .is_cubin = unit->is_cubin);
+    uint8_t digest[16];
+    if (link->is_remote && unit->data.size) {
+        struct sha256_ctx hash;
+        sha256_init(&hash);
+        sha256_update(&hash, unit->data.size, unit->data.bytes);
+        sha256_digest(&hash, sizeof digest, digest);
+        code.digest = (ProtobufCBinaryData){sizeof digest, digest};
+    }
     return tw_link_send(link, &(Tw__Command)TW_COMMAND(CODE, .code = &code), NULL, 0, NULL);
+}
+
+static Tw__Reply *load(const tw_image *image, tw_link *link, uint32_t program, bool with_bytes,
+                       tw_error *error)
+{
+    // Sending fails only with a fault of the link, which the call then reports.
+    for (size_t i = 0; i < image->count && !send_unit(&image->units[i], link, with_bytes);)
+        i++;
+    Tw__Load wish = TW_MESSAGE(load, .program = program, .check = !image->from_nvcc);
+    return tw_link_call(link, (tw_request){.command = TW_COMMAND(LOAD, .load = &wish)}, error);
 }
 
 Tw__Reply *tw_image_load(const tw_image *image, tw_link *link, uint32_t program, tw_error *error)
 {
-    // Sending fails only with a fault of the link, which the call then reports.
-    for (size_t i = 0; i < image->count && !send_unit(&image->units[i], link);)
-        i++;
-    Tw__Load load = TW_MESSAGE(load, .program = program, .check = !image->from_nvcc);
-    return tw_link_call(link, (tw_request){.command = TW_COMMAND(LOAD, .load = &load)}, error);
+    Tw__Reply *reply = load(image, link, program, !link->is_remote, error);
+    return !reply && link->is_remote && error->status == TW_NOT_FOUND
+               ? load(image, link, program, true, error)
+               : reply;
 }

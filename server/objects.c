@@ -7,6 +7,7 @@
 
 #include "proto/ring.h"
 #include "proto/socket.h"
+#include "server/device/cache.h"
 
 enum {
     // A larger module's bodies are read only when its kernels are used.
@@ -176,6 +177,19 @@ static void add_code_bytes(tw_objects *objects, const tw_frame *frame)
         tw_text_add(&objects->code, frame->bulk, frame->header.bulk_bytes);
 }
 
+static void use_cache(const request *r, ProtobufCBinaryData digest)
+{
+    tw_objects *objects = r->objects;
+    tw_key key;
+    if (digest.len != sizeof key || objects->code_error.status)
+        return;
+    memcpy(&key, digest.data, sizeof key);
+    if (objects->code.size)
+        tw_cache_put(tw_context_cache(r->context), key, &objects->code, 1);
+    else if (!tw_cache_get(tw_context_cache(r->context), key, &objects->code, 1))
+        tw_error_set(&objects->code_error, TW_NOT_FOUND, "the server does not hold this code");
+}
+
 void tw_objects_add_code(tw_objects *objects, const Tw__Code *given)
 {
     tw_code code = {{(const uint8_t *)objects->code.bytes, objects->code.size},
@@ -316,6 +330,7 @@ bool tw_objects_run(tw_objects *objects, tw_context *context, int socket, const 
         add_code_bytes(objects, frame);
         return true;
     case TW__COMMAND__KIND_CODE:
+        use_cache(&r, command->code->digest);
         tw_objects_add_code(objects, command->code);
         return true;
     case TW__COMMAND__KIND_LOAD:

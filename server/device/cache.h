@@ -32,6 +32,8 @@ enum {
 // Creates the folder if it is missing. With no path or a limit of 0 the cache keeps nothing.
 void tw_cache_open(tw_cache *cache, const char *path, uint64_t limit);
 void tw_cache_close(tw_cache *cache);
+// The tenant's, once the context is bound.
+tw_cache *tw_context_cache(tw_context *context);
 // Adds the entry's parts to texts of the caller's.
 bool tw_cache_get(const tw_cache *cache, tw_key key, tw_text *parts, size_t count);
 void tw_cache_put(tw_cache *cache, tw_key key, const tw_text *parts, size_t count);

@@ -154,3 +154,8 @@ void tw_context_refund(tw_context *context, tw_charge charge, uint64_t bytes)
         warden->refund(warden->data, charge == TW_HOST_CHARGE, bytes);
     context->allocated_bytes -= charge == TW_DEVICE_CHARGE ? bytes : 0;
 }
+
+tw_cache *tw_context_cache(tw_context *context)
+{
+    return &context->cache;
+}

@@ -1,0 +1,20 @@
+tw_unit_test(address tw_proto)
+tw_unit_test(duplex tw_net)
+tw_unit_test(region tw_net)
+
+file(REAL_PATH ${TELEWARP_NVCC} toolkit)
+cmake_path(SET toolkit NORMALIZE ${toolkit}/../..)
+host_program(test_mirror mirror.c)
+host_program(traveller traveller.c)
+add_dependencies(traveller telewarp)
+
+add_test(NAME net.mirror COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/over-tls ${PROJECT_BINARY_DIR} vulkan
+                                 ${TW_PROGRAM_PREFIX} $<TARGET_FILE:test_mirror>)
+set(network_tests net.mirror)
+foreach(class Keys Use Trouble Strangers)
+  string(TOLOWER net.${class} name)
+  add_test(NAME ${name} COMMAND ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/network.py ${PROJECT_BINARY_DIR} ${class})
+  list(APPEND network_tests ${name})
+endforeach()
+set_tests_properties(${network_tests} PROPERTIES
+  ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/state LABELS net SKIP_RETURN_CODE 77 TIMEOUT 600)
