@@ -18,7 +18,10 @@ static bool prepend(const char *name, const char *start, const char *end)
 
 bool tw_point_at_driver(const char *libraries, const tw_daemon *daemon)
 {
-    return prepend("LD_LIBRARY_PATH", libraries, "") && !setenv("TELEWARP_SERVER", daemon->url, true) &&
+    // With no PATH, programs are looked for in the usual places, and that must stay so.
+    return prepend("LD_LIBRARY_PATH", libraries, "") &&
+           (!tw_environment("PATH") || prepend("PATH", libraries, "/bin")) &&
+           !setenv("TELEWARP_SERVER", daemon->url, true) &&
            (!daemon->backend || !setenv("TELEWARP_BACKEND", tw_backend_name(daemon->backend), true));
 }
 

@@ -93,9 +93,8 @@ static const int fixed_attributes[ATTRIBUTE_LIMIT] = {
     [CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_MIPMAPPED_WIDTH] = TW_MAX_SIDE,
 };
 
-tw_bus_id tw_bus_id_of(CUdevice ordinal)
+tw_bus_id tw_bus_id_of(const Tw__Device *device)
 {
-    const Tw__Device *device = tw_driver.devices[ordinal];
     bool is_known = device->pci_domain || device->pci_bus || device->pci_device;
     return (tw_bus_id){device->pci_domain, device->pci_bus, is_known ? device->pci_device : device->id};
 }
@@ -127,13 +126,13 @@ static int attribute_of(CUdevice ordinal, CUdevice_attribute attribute)
         return device->has_virtual_memory;
     // Across a bus or a network, the host's atomics and a kernel's would not exclude each other.
     case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
-        return device->maps_host_memory && device->is_cpu && !tw_is_remote(tw_server_of(device));
+        return device->maps_host_memory && device->is_cpu && !tw_is_remote(tw_server_of(&tw_driver, device));
     case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID:
         return (int)device->pci_domain;
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
         return (int)device->pci_bus;
     case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID:
-        return (int)tw_bus_id_of(ordinal).slot;
+        return (int)tw_bus_id_of(device).slot;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
         return (int)tw_driver.capability / 10;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
@@ -223,15 +222,13 @@ TW_CALL(cuDeviceGetPCIBusId, char *text, int size, CUdevice device)
 {
     TW_TRY(tw_device_ready(device));
     TW_REQUIRE(text && size > 0);
-    tw_bus_id id = tw_bus_id_of(device);
+    tw_bus_id id = tw_bus_id_of(tw_driver.devices[device]);
     snprintf(text, (size_t)size, "%04X:%02X:%02X.0", id.domain, id.bus, id.slot);
     return CUDA_SUCCESS;
 }
 
-// Takes [domain:]bus:device[.function].
-TW_CALL(cuDeviceGetByPCIBusId, CUdevice *device, const char *text)
+CUresult tw_device_on_bus(const tw_driver_state *state, CUdevice *device, const char *text)
 {
-    TW_TRY(tw_ready());
     TW_REQUIRE(device && text);
     char *end;
     unsigned long domain = 0, bus = strtoul(text, &end, 16);
@@ -242,12 +239,20 @@ TW_CALL(cuDeviceGetByPCIBusId, CUdevice *device, const char *text)
         bus = slot;
         slot = strtoul(end + 1, &end, 16);
     }
-    for (int i = 0; i < tw_driver.device_count; i++) {
-        tw_bus_id id = tw_bus_id_of(i);
-        if (id.domain == domain && id.bus == bus && id.slot == slot)
-            return cuDeviceGet(device, i);
+    for (int i = 0; i < state->device_count; i++) {
+        tw_bus_id id = tw_bus_id_of(state->devices[i]);
+        if (id.domain == domain && id.bus == bus && id.slot == slot) {
+            *device = i;
+            return CUDA_SUCCESS;
+        }
     }
     return CUDA_ERROR_INVALID_DEVICE;
+}
+
+TW_CALL(cuDeviceGetByPCIBusId, CUdevice *device, const char *text)
+{
+    TW_TRY(tw_ready());
+    return tw_device_on_bus(&tw_driver, device, text);
 }
 
 // Copies between devices work, but no kernel can reach another context's memory.

@@ -2,6 +2,7 @@
 #ifndef TW_CLIENT_LIBCUDA_DEVICE_H
 #define TW_CLIENT_LIBCUDA_DEVICE_H
 
+#include "client_libcuda/driver.h"
 #include "translate/abi.h"
 
 enum {
@@ -21,6 +22,8 @@ typedef struct tw_bus_id {
 } tw_bus_id;
 
 // Programs tell devices apart by it, so one that is on no bus gets a slot of its own.
-tw_bus_id tw_bus_id_of(int ordinal);
+tw_bus_id tw_bus_id_of(const Tw__Device *device);
+// Takes [domain:]bus:device[.function].
+CUresult tw_device_on_bus(const tw_driver_state *state, CUdevice *device, const char *text);
 
 #endif

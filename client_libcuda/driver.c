@@ -71,7 +71,7 @@ int tw_driver_version(void)
     return (int)version;
 }
 
-static bool read_settings(Tw__Backend *backend, tw_error *error)
+static bool read_settings(tw_driver_state *state, Tw__Backend *backend, tw_error *error)
 {
     const char *server = tw_environment("TELEWARP_SERVER");
     const char *blocking = tw_environment("CUDA_LAUNCH_BLOCKING");
@@ -80,9 +80,9 @@ static bool read_settings(Tw__Backend *backend, tw_error *error)
         !read_number("TELEWARP_CAPABILITY", 199, &capability, error) ||
         !tw_backend_parse(tw_environment("TELEWARP_BACKEND"), backend, error))
         return false;
-    tw_driver.capability = (uint32_t)capability;
-    tw_driver.launch_blocking = blocking && strcmp(blocking, "0") != 0;
-    return tw_servers_parse(server ? server : "unix:" TW_SYSTEM_SOCKET, &tw_driver.named, error);
+    state->capability = (uint32_t)capability;
+    state->launch_blocking = blocking && strcmp(blocking, "0") != 0;
+    return tw_servers_parse(server ? server : "unix:" TW_SYSTEM_SOCKET, &state->named, error);
 }
 
 static bool has_uuid_prefix(const Tw__Device *device, const char *prefix, size_t length)
@@ -127,43 +127,49 @@ static CUresult keep_visible(const char *list)
     return tw_driver.device_count ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
-static void add_devices(const Tw__Reply *list)
+static void add_devices(tw_driver_state *state, const Tw__Reply *list)
 {
-    for (size_t i = 0; i < list->n_devices && tw_driver.device_count < TW_MAX_VISIBLE_DEVICES; i++) {
+    for (size_t i = 0; i < list->n_devices && state->device_count < TW_MAX_VISIBLE_DEVICES; i++) {
         const Tw__Device *device = list->devices[i];
         if (!*device->unused_because && device->uuid.len == sizeof(CUuuid))
-            tw_driver.devices[tw_driver.device_count++] = device;
+            state->devices[state->device_count++] = device;
     }
 }
 
-const char *tw_server_of(const Tw__Device *device)
+const char *tw_server_of(const tw_driver_state *state, const Tw__Device *device)
 {
-    for (size_t server = 1; server < tw_driver.named.count; server++) {
-        const Tw__Reply *list = tw_driver.lists[server];
+    for (size_t server = 1; server < state->named.count; server++) {
+        const Tw__Reply *list = state->lists[server];
         for (size_t i = 0; i < list->n_devices; i++) {
             if (list->devices[i] == device)
-                return tw_driver.named.urls[server];
+                return state->named.urls[server];
         }
     }
-    return tw_driver.named.urls[0];
+    return state->named.urls[0];
+}
+
+CUresult tw_find_devices(tw_driver_state *state)
+{
+    Tw__Backend backend;
+    tw_error error;
+    if (!read_settings(state, &backend, &error) ||
+        !tw_servers_devices(&state->named, backend, state->lists, &error))
+        return tw_report(&error);
+    for (size_t i = 0; i < state->named.count; i++)
+        add_devices(state, state->lists[i]);
+    if (!state->device_count) {
+        const Tw__Device *first = state->lists[0]->n_devices ? state->lists[0]->devices[0] : NULL;
+        tw_log("the daemon at %s has no usable device (%s: %s)", tw_server_label(state->named.urls[0]).text,
+               first ? first->name : tw_backend_name(backend),
+               first ? first->unused_because : "no driver was found");
+        return CUDA_ERROR_NO_DEVICE;
+    }
+    return CUDA_SUCCESS;
 }
 
 static CUresult find_devices(void)
 {
-    Tw__Backend backend;
-    tw_error error;
-    if (!read_settings(&backend, &error) ||
-        !tw_servers_devices(&tw_driver.named, backend, tw_driver.lists, &error))
-        return tw_report(&error);
-    for (size_t i = 0; i < tw_driver.named.count; i++)
-        add_devices(tw_driver.lists[i]);
-    if (!tw_driver.device_count) {
-        const Tw__Device *first = tw_driver.lists[0]->n_devices ? tw_driver.lists[0]->devices[0] : NULL;
-        tw_log("the daemon at %s has no usable device (%s: %s)",
-               tw_server_label(tw_driver.named.urls[0]).text, first ? first->name : tw_backend_name(backend),
-               first ? first->unused_because : "no driver was found");
-        return CUDA_ERROR_NO_DEVICE;
-    }
+    TW_TRY(tw_find_devices(&tw_driver));
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     return visible ? keep_visible(visible) : CUDA_SUCCESS;
 }

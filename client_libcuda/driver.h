@@ -28,8 +28,9 @@ CUresult tw_ready(void);
 // The same, for a device ordinal that must exist.
 CUresult tw_device_ready(CUdevice device);
 // The address of the daemon that has a visible device. It may hold a key.
-const char *tw_server_of(const Tw__Device *device);
-// Needs no cuInit.
+const char *tw_server_of(const tw_driver_state *state, const Tw__Device *device);
+// Fills a state that is all zeros, with no regard to CUDA_VISIBLE_DEVICES. This and the next need no cuInit.
+CUresult tw_find_devices(tw_driver_state *state);
 int tw_driver_version(void);
 
 static inline void tw_unlock(pthread_mutex_t **locked)

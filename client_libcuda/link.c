@@ -20,7 +20,7 @@ Tw__Nothing tw_nothing = TW__NOTHING__INIT;
 bool tw_link_open(tw_link *link, const Tw__Device *device, uint64_t window, tw_error *error)
 {
     tw_opened opened;
-    const char *server = tw_server_of(device);
+    const char *server = tw_server_of(&tw_driver, device);
     if (!tw_server_open(server, device->id, window, &opened, error))
         return false;
     *link = (tw_link){.server = server,

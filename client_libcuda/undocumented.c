@@ -177,7 +177,7 @@ static CUresult shake_hands(uint32_t version, uint64_t seconds, uint8_t answer[M
     md2_update(&hmac.state, sizeof addresses, (const uint8_t *)addresses);
     for (int i = 0; i < tw_driver.device_count; i++) {
         const Tw__Device *device = tw_driver.devices[i];
-        const tw_bus_id place = tw_bus_id_of(i);
+        const tw_bus_id place = tw_bus_id_of(device);
         md2_update(&hmac.state, device->uuid.len, device->uuid.data);
         md2_update(&hmac.state, sizeof place, (const uint8_t *)&place);
     }

@@ -10,9 +10,8 @@
 #include <stddef.h>
 #include <sys/syscall.h>
 
+#include "client_libs/bare_text.h"
 #include "common/util.h"
-
-#define EXPORT __attribute__((visibility("default")))
 
 // nvrtcCompileProgram and nvJitLinkCreate are alike.
 typedef int compiler(void *object, int count, const char *const *options);
@@ -20,16 +19,6 @@ typedef int compiler(void *object, int count, const char *const *options);
 enum {
     MAX_OPTIONS = 4096
 };
-
-// Gives what follows the prefix, or NULL.
-static const char *after(const char *text, const char *prefix)
-{
-    for (; *prefix; prefix++, text++) {
-        if (*text != *prefix)
-            return NULL;
-    }
-    return text;
-}
 
 static bool equal(const char *text, const char *other)
 {

@@ -99,4 +99,5 @@ install_test_needs() {
     provide cudart/13.0 fetch_runtime nvidia-cuda-runtime==13.0.96
     provide cudart/13.2 fetch_runtime nvidia-cuda-runtime==13.2.86
     provide clients fetch_clients
+    provide libs unpack_wheels --no-deps -r tests/libs/requirements.txt
 }
