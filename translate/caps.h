@@ -14,6 +14,8 @@
     X(ADDRESSES, "addresses")                                                                               \
     /* Memory lies where its pointers say. Without it, a context is relocated from the start. */            \
     X(DIRECT_POINTERS, "direct-pointers")                                                                   \
+    /* A kernel never finds another process's bytes in shared memory, local memory or registers. */         \
+    X(PRIVATE_CHIP, "private-chip")                                                                         \
     /* The driver can copy to and from pages that we mapped: OpenCL, or VK_EXT_external_memory_host. */     \
     X(HOST_IMPORT, "host-import")                                                                           \
     /* vulkanMemoryModel and vulkanMemoryModelDeviceScope. */                                               \

@@ -77,7 +77,8 @@ static bool lower(tw_ir *ir, unsigned options, tw_error *error)
     return is_sound(ir, "building", options, error) && PASS(tw_promote(ir)) && PASS(tw_fuse(ir)) &&
            PASS(tw_lower_spaces(ir)) && PASS(tw_simplify(ir)) && tw_lower_sync(ir, error) &&
            is_sound(ir, "tw_lower_sync", options, error) && PASS(tw_lower_threads(ir)) &&
-           PASS(tw_lower_memory(ir)) && PASS(tw_lower_integers(ir)) && PASS(tw_lower_floats(ir));
+           PASS(tw_lower_memory(ir)) && PASS(tw_lower_leftovers(ir)) && PASS(tw_lower_integers(ir)) &&
+           PASS(tw_lower_floats(ir));
 #undef PASS
 }
 

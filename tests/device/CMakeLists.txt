@@ -2,7 +2,7 @@ add_library(device_test_files STATIC files.c)
 tw_unit_test(disk_cache device_test_files tw_device)
 tw_unit_test(printf_format tw_format)
 
-add_executable(test_device harness.c launches.c memory.c output.c overlap.c pacing.c pipelines.c probing.c transfers.c)
+add_executable(test_device harness.c launches.c leftovers.c memory.c output.c overlap.c pacing.c pipelines.c probing.c transfers.c)
 set_target_properties(test_device PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(test_device PRIVATE PkgConfig::CMOCKA device_test_files tw_device)
 foreach(backend vulkan opencl)

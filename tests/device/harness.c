@@ -192,6 +192,7 @@ int main(int argc, char **argv)
         {"launches", test_launches, true},
         {"output", test_output, true},
         {"pacing", test_pacing, true},
+        {"leftovers", test_leftovers, !as_gpu},
         {"overlap", test_overlap, true},
     };
     device.is_cpu &= !(as_gpu && vulkan);

@@ -72,5 +72,6 @@ int test_pipelines(void);
 int test_probing(void);
 int test_pacing(void);
 int test_overlap(void);
+int test_leftovers(void);
 
 #endif

@@ -130,9 +130,9 @@ weaker_gpu(relocated direct-pointers memory device_malloc grid_sync)
 
 # What GPUs lack that have not been run. Clearing features cannot give a CPU device their subgroups.
 set(float_atomics atomic-add-f32,atomic-add-f64)
-set(mobile warp32,f64,atomic64,shared-atomic64,${float_atomics},shared-atomic-add-f32,shared-views,shared=32768)
-weaker_gpu(amd_gcn warp32,fma32,contract32,${float_atomics},shared=32768 warps)
-weaker_gpu(amd_rdna ${float_atomics} locks)
+set(mobile private-chip,warp32,f64,atomic64,shared-atomic64,${float_atomics},shared-atomic-add-f32,shared-views,shared=32768)
+weaker_gpu(amd_gcn private-chip,warp32,fma32,contract32,${float_atomics},shared=32768 warps)
+weaker_gpu(amd_rdna private-chip,${float_atomics} locks)
 weaker_gpu(intel f64,shared-atomic64,${float_atomics} atomics)
 weaker_gpu(nvk shared-atomic64,${float_atomics},host-import,shared=49152 copies)
 weaker_gpu(adreno ${mobile},host-import large_shared)

@@ -15,6 +15,7 @@ bool tw_lower_sync(tw_ir *ir, tw_error *error);
 void tw_lower_threads(tw_ir *ir);
 // Places shared, local and control memory, and leaves only accesses that the device has.
 void tw_lower_memory(tw_ir *ir);
+void tw_lower_leftovers(tw_ir *ir);
 void tw_lower_integers(tw_ir *ir);
 // Leaves only float operations that the device does right.
 void tw_lower_floats(tw_ir *ir);

@@ -82,6 +82,7 @@ static void find_features(cl_device_id id, const char *extensions, tw_device_inf
     bool is_nvidia = strstr(extensions, "cl_nv_device_attribute_query");
     tw_caps_set(caps, TW_HAS_INDEPENDENT_LANES,
                 is_nvidia && number(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) >= VOLTA_MAJOR);
+    tw_caps_set(caps, TW_HAS_PRIVATE_CHIP, is_nvidia || number(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU);
     tw_caps_set(caps, TW_HAS_SHARED_VIEWS, true);
     tw_caps_set(caps, TW_HAS_SMALL_ACCESS, true);
     tw_caps_set(caps, TW_HAS_F64, f64);
