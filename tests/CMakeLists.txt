@@ -18,10 +18,14 @@ endfunction()
 
 # Registers the tests NAME.vulkan and NAME.opencl, which run the command that follows through `telewarp run`
 # with validation on. Name a built program as $<TARGET_FILE:target>. Exit status 77 means skipped.
+# In the sanitized build, the end-to-end programs and the API tests reach Vulkan over TLS.
 function(tw_program_test name)
   foreach(backend vulkan opencl)
-    add_test(NAME ${name}.${backend}
-             COMMAND ${PROJECT_BINARY_DIR}/bin/telewarp run --backend ${backend} -- ${TW_PROGRAM_PREFIX} ${ARGN})
+    set(launcher ${PROJECT_BINARY_DIR}/bin/telewarp run --backend ${backend} --)
+    if(TELEWARP_SANITIZE AND backend STREQUAL vulkan AND name MATCHES "^(e2e\\.[^.]*|host\\.api)$")
+      set(launcher ${PROJECT_SOURCE_DIR}/tests/net/over-tls ${PROJECT_BINARY_DIR} ${backend})
+    endif()
+    add_test(NAME ${name}.${backend} COMMAND ${launcher} ${TW_PROGRAM_PREFIX} ${ARGN})
     set_tests_properties(${name}.${backend} PROPERTIES
       ENVIRONMENT "TELEWARP_VALIDATE=1;XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/state;XDG_STATE_HOME=${PROJECT_BINARY_DIR}/tests/state"
       LABELS "program;${backend}" SKIP_RETURN_CODE 77 TIMEOUT 300)

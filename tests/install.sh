@@ -9,6 +9,8 @@ TEST_PACKAGES=(
     mesa-vulkan-drivers
     # For tests/clients: a second compiler of PTX, and the headers with which Triton builds its launcher.
     clang-14 python3-dev
+    # For tests/net.
+    iproute2 util-linux openssl
 )
 
 # provide FOLDER COMMAND... fills .deps/FOLDER unless it exists. The command gets a temporary folder as its

@@ -91,8 +91,13 @@ static int accept_offer(void *data, const tw_offer *name, uint64_t *bytes, tw_er
     return -1;
 }
 
-static const tw_warden warden = {NULL,  allow,    charge,       refund, memory_left,
-                                 offer, withdraw, accept_offer, NULL};
+static const tw_warden warden = {.allowance = allow,
+                                 .charge = charge,
+                                 .refund = refund,
+                                 .memory_left = memory_left,
+                                 .offer = offer,
+                                 .withdraw = withdraw,
+                                 .accept = accept_offer};
 
 static void take_warden(uint64_t allowance)
 {
