@@ -117,4 +117,6 @@ void tw_pace_yield(tw_context *context)
     uint64_t deadline = tw_now() + PATIENCE_NS;
     while (queue->allowance < TW_FULL_ALLOWANCE && tw_in_flight(queue) && tw_now() < deadline)
         tw_queue_wait(context, deadline);
+    if (context->warden.will_compile)
+        context->warden.will_compile(context->warden.data);
 }

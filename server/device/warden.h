@@ -46,6 +46,8 @@ typedef struct tw_warden {
     // Optional. Comes before evicted memory returns, with all of its bytes, which are then charged piece by
     // piece.
     bool (*reserve)(void *data, uint64_t bytes, tw_error *error);
+    // Optional. Code is about to be read or compiled, which takes as long as the client likes.
+    void (*will_compile)(void *data);
 } tw_warden;
 
 #endif
