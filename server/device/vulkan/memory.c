@@ -188,7 +188,8 @@ int tw_vk_share(tw_device *device, const tw_memory *memory, tw_error *error)
     tw_vk_device *vk = tw_vk(device);
     const buffer *b = memory->handle;
     if (!memory->is_shareable || b->piece_count != 1) {
-        tw_error_set(error, TW_NOT_SUPPORTED, "%" PRIu64 " bytes are too many to share as one", memory->size);
+        tw_error_set(error, TW_NOT_SUPPORTED, "%" PRIu64 " bytes are imported, or too many to share as one",
+                     memory->size);
         return -1;
     }
     PFN_vkGetMemoryFdKHR get_descriptor =
@@ -209,7 +210,9 @@ bool tw_vk_join(tw_device *device, tw_memory *memory, bool is_backing, int descr
     buffer *b = create_buffer(vk, memory, is_backing ? PARTLY_BOUND : 0, error);
     if (!b)
         return false;
-    VkImportMemoryFdInfoKHR import = {VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR, &for_export, SHARED,
+    // Asked to export it too, NVIDIA's driver gives fresh memory instead.
+    memory->is_shareable = false;
+    VkImportMemoryFdInfoKHR import = {VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR, NULL, SHARED,
                                       fcntl(descriptor, F_DUPFD_CLOEXEC, 0)};
     bool joined = is_backing
                       ? add_pieces(vk, b, &import, error)
