@@ -113,6 +113,6 @@ int main(void)
     tw_near_start(&near, TW_RELAY_DESCRIPTOR);
     tw_near_serve(&near);
     tw_channel_close(&near.relay.channel);
-    // Lanes' threads may still be using OpenSSL.
+    // Strands' threads may still be using OpenSSL.
     _exit(0);
 }

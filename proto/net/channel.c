@@ -12,14 +12,14 @@
 
 #define REDIAL_PAUSE (200 * TW_MILLISECOND)
 #define GOODBYE_PATIENCE TW_SECOND
-#define LANE_SPIN (100 * TW_MICROSECOND)
+#define STRAND_SPIN (100 * TW_MICROSECOND)
 
 enum {
-    FEWEST_BULK_LANES = 2,
-    MOST_BULK_LANES = 4,
-    // Lanes, those of a past epoch that have not noticed yet, and handshakes.
-    MAX_THREADS = 4 * MOST_BULK_LANES,
-    NOTHING = TW_LARGEST_CHUNK + 1, // as the least that a lane claims
+    FEWEST_BULK_STRANDS = 2,
+    MOST_BULK_STRANDS = 4,
+    // Strands, those of a past epoch that have not noticed yet, and handshakes.
+    MAX_THREADS = 4 * MOST_BULK_STRANDS,
+    NOTHING = TW_LARGEST_CHUNK + 1, // as the least that a strand claims
 };
 
 // One thread's.
@@ -57,70 +57,70 @@ bool tw_channel_open(tw_channel *channel, SSL *tls, const tw_socket_address *ser
                      tw_error *error)
 {
     *channel = (tw_channel){.grace = grace,
-                            .main = tw_lane_new(tls),
+                            .main = tw_strand_new(tls),
                             .is_resumed = true,
                             .heard = tw_now(),
                             .epoch = 1,
                             .live = 1,
                             .carrying = PTHREAD_RWLOCK_INITIALIZER,
                             .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                            .lanes_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                            .strands_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                             .has_reason = ATOMIC_FLAG_INIT};
     if (server)
         channel->server = *server;
-    if (!channel->main || channel->bell < 0 || channel->lanes_bell < 0 ||
+    if (!channel->main || channel->bell < 0 || channel->strands_bell < 0 ||
         !tw_tls_session_key(tls, &channel->session))
         return tw_fail(error, TW_OUT_OF_MEMORY, "cannot begin a session: %s", strerror(errno));
     return tw_duplex_open(&channel->duplex, error);
 }
 
-static void doze(tw_channel *channel, const tw_lane *lane)
+static void doze(tw_channel *channel, const tw_strand *strand)
 {
-    bool wants_work = !lane->is_flushing;
-    struct pollfd watches[] = {{.fd = lane->socket, .events = tw_lane_events(lane)},
-                               {.fd = wants_work ? channel->lanes_bell : -1, .events = POLLIN}};
-    channel->sleeping_lanes += wants_work;
+    bool wants_work = !strand->is_flushing;
+    struct pollfd watches[] = {{.fd = strand->socket, .events = tw_strand_events(strand)},
+                               {.fd = wants_work ? channel->strands_bell : -1, .events = POLLIN}};
+    channel->sleeping_strands += wants_work;
     eventfd_t count;
     if ((!wants_work || tw_duplex_backlog(&channel->duplex) < TW_SMALLEST_BULK) &&
         poll(watches, TW_COUNT(watches), TW_HEARTBEAT / TW_MILLISECOND) > 0 && watches[1].revents)
-        eventfd_read(channel->lanes_bell, &count);
-    channel->sleeping_lanes -= wants_work;
+        eventfd_read(channel->strands_bell, &count);
+    channel->sleeping_strands -= wants_work;
 }
 
-static tw_lane_news carry_once(tw_channel *channel, tw_lane *lane, uint32_t epoch)
+static tw_strand_news carry_once(tw_channel *channel, tw_strand *strand, uint32_t epoch)
 {
-    tw_lane_news news = TW_LANE_LOST;
+    tw_strand_news news = TW_STRAND_LOST;
     pthread_rwlock_rdlock(&channel->carrying);
     if (channel->live == epoch) {
-        tw_lane_news sent = tw_lane_send(lane, &channel->duplex, TW_SMALLEST_BULK);
-        tw_lane_news received = tw_lane_receive(lane, &channel->duplex);
+        tw_strand_news sent = tw_strand_send(strand, &channel->duplex, TW_SMALLEST_BULK);
+        tw_strand_news received = tw_strand_receive(strand, &channel->duplex);
         news = TW_MAX(sent, received);
     }
     pthread_rwlock_unlock(&channel->carrying);
     return news;
 }
 
-static void carry_bulk(tw_channel *channel, tw_lane *lane, uint32_t epoch)
+static void carry_bulk(tw_channel *channel, tw_strand *strand, uint32_t epoch)
 {
     tw_spin fresh = tw_spin_for(false);
-    fresh.budget = TW_MIN(fresh.budget, LANE_SPIN);
+    fresh.budget = TW_MIN(fresh.budget, STRAND_SPIN);
     tw_spin spin = fresh;
-    channel->bulk_lanes++;
-    for (tw_lane_news news; (news = carry_once(channel, lane, epoch)) <= TW_LANE_MOVED;) {
-        if (news == TW_LANE_MOVED) {
+    channel->bulk_strands++;
+    for (tw_strand_news news; (news = carry_once(channel, strand, epoch)) <= TW_STRAND_MOVED;) {
+        if (news == TW_STRAND_MOVED) {
             wake_owner(channel);
             spin = fresh;
         } else if (!tw_spin_on(&spin)) {
-            doze(channel, lane);
+            doze(channel, strand);
         }
     }
-    channel->bulk_lanes--;
+    channel->bulk_strands--;
     // What it had claimed may be lost with it.
     atomic_compare_exchange_strong(&channel->live, &epoch, 0);
 }
 
-// Leaves the client's first signal in the lane's `chunk`, at both ends.
-static tw_lane *connect_lane(const errand *job)
+// Leaves the client's first signal in the strand's `chunk`, at both ends.
+static tw_strand *connect_strand(const errand *job)
 {
     tw_channel *channel = job->channel;
     uint64_t deadline = tw_now() + TW_SILENCE;
@@ -135,20 +135,20 @@ static tw_lane *connect_lane(const errand *job)
         tw_tls_free(tls);
         return NULL;
     }
-    tw_lane *lane = tw_lane_new(tls);
-    if (lane && is_client(channel)) {
-        lane->chunk = job->signal;
-        if (tw_lane_signal(lane, job->signal, NULL))
-            return lane;
-    } else if (lane) {
-        tw_lane_news news;
-        while ((news = tw_lane_receive(lane, NULL)) <= TW_LANE_MOVED &&
+    tw_strand *strand = tw_strand_new(tls);
+    if (strand && is_client(channel)) {
+        strand->chunk = job->signal;
+        if (tw_strand_signal(strand, job->signal, NULL))
+            return strand;
+    } else if (strand) {
+        tw_strand_news news;
+        while ((news = tw_strand_receive(strand, NULL)) <= TW_STRAND_MOVED &&
                tw_await_socket(socket, POLLIN, deadline)) {
         }
-        if (news == TW_LANE_SIGNAL)
-            return lane;
+        if (news == TW_STRAND_SIGNAL)
+            return strand;
     }
-    tw_lane_free(lane);
+    tw_strand_free(strand);
     return NULL;
 }
 
@@ -156,12 +156,12 @@ static void *run_errand(void *argument)
 {
     errand *job = argument;
     tw_channel *channel = job->channel;
-    tw_lane *lane = connect_lane(job);
-    if (lane && lane->chunk.kind == TW_RESUME)
-        lane = atomic_exchange(&channel->offered, lane);
-    else if (lane && lane->chunk.kind == TW_WIDEN && lane->chunk.epoch)
-        carry_bulk(channel, lane, lane->chunk.epoch);
-    tw_lane_free(lane);
+    tw_strand *strand = connect_strand(job);
+    if (strand && strand->chunk.kind == TW_RESUME)
+        strand = atomic_exchange(&channel->offered, strand);
+    else if (strand && strand->chunk.kind == TW_WIDEN && strand->chunk.epoch)
+        carry_bulk(channel, strand, strand->chunk.epoch);
+    tw_strand_free(strand);
     if (job->signal.kind == TW_RESUME)
         channel->is_dialling = false;
     free(job);
@@ -189,14 +189,14 @@ void tw_channel_admit(tw_channel *channel, int socket)
         close(socket);
 }
 
-static void drop_lanes(tw_channel *channel)
+static void drop_strands(tw_channel *channel)
 {
     channel->live = 0;
-    eventfd_write(channel->lanes_bell, 1);
+    eventfd_write(channel->strands_bell, 1);
     // Whoever takes the lock after this finds its epoch over.
     pthread_rwlock_wrlock(&channel->carrying);
     pthread_rwlock_unlock(&channel->carrying);
-    tw_lane_free(channel->main);
+    tw_strand_free(channel->main);
     channel->main = NULL;
     channel->is_resumed = channel->is_wide = false;
 }
@@ -209,21 +209,21 @@ static void resume(tw_channel *channel, const tw_chunk *signal)
     channel->live = channel->epoch;
 }
 
-static void adopt(tw_channel *channel, tw_lane *lane)
+static void adopt(tw_channel *channel, tw_strand *strand)
 {
     // An attempt that the client gave up on may arrive after a later one.
-    if (!is_client(channel) && lane->chunk.epoch <= channel->epoch) {
-        tw_lane_free(lane);
+    if (!is_client(channel) && strand->chunk.epoch <= channel->epoch) {
+        tw_strand_free(strand);
         return;
     }
-    drop_lanes(channel);
-    channel->main = lane;
+    drop_strands(channel);
+    channel->main = strand;
     if (is_client(channel))
         return;
-    channel->epoch = lane->chunk.epoch;
-    resume(channel, &lane->chunk);
-    if (!tw_lane_signal(lane, (tw_chunk){.kind = TW_RESUME, .offset = channel->duplex.received}, NULL))
-        drop_lanes(channel);
+    channel->epoch = strand->chunk.epoch;
+    resume(channel, &strand->chunk);
+    if (!tw_strand_signal(strand, (tw_chunk){.kind = TW_RESUME, .offset = channel->duplex.received}, NULL))
+        drop_strands(channel);
 }
 
 static void redial(tw_channel *channel)
@@ -237,51 +237,51 @@ static void redial(tw_channel *channel)
         channel->is_dialling = false;
 }
 
-// A lane that cannot be opened is done without.
+// A strand that cannot be opened is done without.
 static void widen(tw_channel *channel)
 {
     channel->is_wide = true;
-    unsigned count = TW_MIN(TW_MAX(tw_processors() / 2, FEWEST_BULK_LANES), MOST_BULK_LANES);
+    unsigned count = TW_MIN(TW_MAX(tw_processors() / 2, FEWEST_BULK_STRANDS), MOST_BULK_STRANDS);
     while (count--)
         (void)start_errand((errand){channel, -1, {.kind = TW_WIDEN, .epoch = channel->epoch}});
 }
 
-static void heed(tw_channel *channel, tw_lane_news news)
+static void heed(tw_channel *channel, tw_strand_news news)
 {
-    const tw_lane *lane = channel->main;
-    uint32_t ours = TW_PROTOCOL_VERSION, theirs = lane->chunk.version;
-    if (news == TW_LANE_FOREIGN)
+    const tw_strand *strand = channel->main;
+    uint32_t ours = TW_PROTOCOL_VERSION, theirs = strand->chunk.version;
+    if (news == TW_STRAND_FOREIGN)
         tw_channel_stop(channel,
                         "the client speaks protocol %u, and the daemon %u; install one release on both",
                         is_client(channel) ? ours : theirs, is_client(channel) ? theirs : ours);
-    else if (news == TW_LANE_SIGNAL && lane->chunk.kind == TW_GOODBYE)
-        tw_channel_stop(channel, "%s", lane->reason);
-    else if (news == TW_LANE_SIGNAL && lane->chunk.kind == TW_RESUME && !channel->is_resumed)
-        resume(channel, &lane->chunk);
-    else if (news > TW_LANE_LOST)
+    else if (news == TW_STRAND_SIGNAL && strand->chunk.kind == TW_GOODBYE)
+        tw_channel_stop(channel, "%s", strand->reason);
+    else if (news == TW_STRAND_SIGNAL && strand->chunk.kind == TW_RESUME && !channel->is_resumed)
+        resume(channel, &strand->chunk);
+    else if (news > TW_STRAND_LOST)
         tw_channel_stop(channel, "the peer sent a chunk that has no place in the stream");
 }
 
-static bool drive_main_lane(tw_channel *channel)
+static bool drive_main_strand(tw_channel *channel)
 {
-    tw_lane *lane = channel->main;
+    tw_strand *strand = channel->main;
     bool has_bulk = tw_duplex_backlog(&channel->duplex) >= TW_SMALLEST_BULK;
-    if (has_bulk && channel->sleeping_lanes)
-        eventfd_write(channel->lanes_bell, 1);
-    tw_lane_news sent = TW_LANE_IDLE;
+    if (has_bulk && channel->sleeping_strands)
+        eventfd_write(channel->strands_bell, 1);
+    tw_strand_news sent = TW_STRAND_IDLE;
     if (channel->is_resumed)
-        sent = tw_lane_send(lane, &channel->duplex, has_bulk && channel->bulk_lanes ? NOTHING : 1);
-    tw_lane_news received = tw_lane_receive(lane, channel->is_resumed ? &channel->duplex : NULL);
+        sent = tw_strand_send(strand, &channel->duplex, has_bulk && channel->bulk_strands ? NOTHING : 1);
+    tw_strand_news received = tw_strand_receive(strand, channel->is_resumed ? &channel->duplex : NULL);
     // Signals do not count, or a path that passes nothing else would be tried for ever.
-    if (received == TW_LANE_MOVED)
-        channel->heard = lane->heard;
+    if (received == TW_STRAND_MOVED)
+        channel->heard = strand->heard;
     heed(channel, received);
-    // A peer that has closed may have said why, so the lane is first read to its end.
-    if (received == TW_LANE_LOST ||
-        (received == TW_LANE_IDLE && (sent == TW_LANE_LOST || (channel->is_resumed && !channel->live))))
-        drop_lanes(channel);
+    // A peer that has closed may have said why, so the strand is first read to its end.
+    if (received == TW_STRAND_LOST ||
+        (received == TW_STRAND_IDLE && (sent == TW_STRAND_LOST || (channel->is_resumed && !channel->live))))
+        drop_strands(channel);
     else if (is_client(channel) && channel->is_resumed && !channel->is_wide &&
-             (has_bulk || lane->chunk.size >= TW_SMALLEST_BULK) &&
+             (has_bulk || strand->chunk.size >= TW_SMALLEST_BULK) &&
              channel->duplex.written + channel->duplex.received > TW_DUPLEX_BYTES / 4)
         widen(channel);
     return sent || received;
@@ -295,7 +295,7 @@ bool tw_channel_turn(tw_channel *channel)
     if (channel->offered)
         adopt(channel, atomic_exchange(&channel->offered, NULL));
     if (channel->main)
-        moved |= drive_main_lane(channel);
+        moved |= drive_main_strand(channel);
     else if (is_client(channel))
         redial(channel);
     if (tw_now() - channel->heard > channel->grace)
@@ -306,12 +306,12 @@ bool tw_channel_turn(tw_channel *channel)
 
 void tw_channel_sleep(tw_channel *channel, struct pollfd watches[TW_MAX_WATCHES], uint64_t longest)
 {
-    const tw_lane *lane = channel->main;
+    const tw_strand *strand = channel->main;
     struct pollfd all[2 + TW_MAX_WATCHES] = {{.fd = channel->bell, .events = POLLIN}, {.fd = -1}};
-    if (lane)
-        all[1] = (struct pollfd){.fd = lane->socket, .events = tw_lane_events(lane)};
+    if (strand)
+        all[1] = (struct pollfd){.fd = strand->socket, .events = tw_strand_events(strand)};
     memcpy(all + 2, watches, TW_MAX_WATCHES * sizeof *watches);
-    struct timespec limit = {.tv_nsec = (long)TW_MIN(longest, lane ? TW_HEARTBEAT : REDIAL_PAUSE)};
+    struct timespec limit = {.tv_nsec = (long)TW_MIN(longest, strand ? TW_HEARTBEAT : REDIAL_PAUSE)};
     channel->is_asleep = true;
     eventfd_t count;
     if (channel->news == channel->seen_news && ppoll(all, TW_COUNT(all), &limit, NULL) > 0 && all[0].revents)
@@ -320,30 +320,30 @@ void tw_channel_sleep(tw_channel *channel, struct pollfd watches[TW_MAX_WATCHES]
     memcpy(watches, all + 2, TW_MAX_WATCHES * sizeof *watches);
 }
 
-static bool flush_until(tw_lane *lane, uint64_t deadline)
+static bool flush_until(tw_strand *strand, uint64_t deadline)
 {
-    while (lane->is_flushing && tw_lane_flush(lane) != TW_LANE_LOST &&
-           (!lane->is_flushing || tw_await_socket(lane->socket, POLLOUT, deadline))) {
+    while (strand->is_flushing && tw_strand_flush(strand) != TW_STRAND_LOST &&
+           (!strand->is_flushing || tw_await_socket(strand->socket, POLLOUT, deadline))) {
     }
-    return !lane->is_flushing;
+    return !strand->is_flushing;
 }
 
 void tw_channel_close(tw_channel *channel)
 {
-    tw_lane *lane = channel->main;
+    tw_strand *strand = channel->main;
     uint64_t deadline = tw_now() + GOODBYE_PATIENCE;
-    if (!lane || !flush_until(lane, deadline))
+    if (!strand || !flush_until(strand, deadline))
         return;
     // The last replies and reports still matter. A long backlog does not.
     if (channel->is_resumed && tw_duplex_backlog(&channel->duplex) < TW_LARGEST_CHUNK)
-        (void)tw_lane_send(lane, &channel->duplex, 1);
-    if (!flush_until(lane, deadline) ||
-        !tw_lane_signal(lane, (tw_chunk){.kind = TW_GOODBYE}, channel->reason) ||
-        !flush_until(lane, deadline))
+        (void)tw_strand_send(strand, &channel->duplex, 1);
+    if (!flush_until(strand, deadline) ||
+        !tw_strand_signal(strand, (tw_chunk){.kind = TW_GOODBYE}, channel->reason) ||
+        !flush_until(strand, deadline))
         return;
     // Closing with bytes unread would reset the connection, and drop what is still unsent.
-    shutdown(lane->socket, SHUT_WR);
-    for (char unread[4096];
-         tw_await_socket(lane->socket, POLLIN, deadline) && read(lane->socket, unread, sizeof unread) > 0;) {
+    shutdown(strand->socket, SHUT_WR);
+    for (char unread[4096]; tw_await_socket(strand->socket, POLLIN, deadline) &&
+                            read(strand->socket, unread, sizeof unread) > 0;) {
     }
 }

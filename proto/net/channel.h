@@ -1,15 +1,15 @@
 // Keeps a session's streams flowing over TLS connections that come and go.
 //
-// The thread that owns the channel drives the main lane itself, so that a small message changes hands
+// The thread that owns the channel drives the main strand itself, so that a small message changes hands
 // nowhere. One core cannot encrypt as fast as a good network carries, so for bulk the client opens more
-// lanes, each with a thread at both ends. When any lane is lost all are closed, and the client opens a new
-// main lane: an epoch.
+// strands, each with a thread at both ends. When any strand is lost all are closed, and the client opens a
+// new main strand: an epoch.
 #ifndef TW_PROTO_NET_CHANNEL_H
 #define TW_PROTO_NET_CHANNEL_H
 
 #include <poll.h>
 
-#include "proto/net/lane.h"
+#include "proto/net/strand.h"
 
 enum {
     TW_MAX_WATCHES = 2
@@ -23,19 +23,19 @@ typedef struct tw_channel {
     uint64_t grace;
 
     // The owner's.
-    tw_lane *main; // NULL while there is no connection
+    tw_strand *main; // NULL while there is no connection
     bool is_resumed, is_wide;
     uint64_t heard, next_dial, seen_news;
 
-    // Shared with the lanes' threads.
-    _Atomic uint32_t epoch;     // the newest
-    _Atomic uint32_t live;      // the same, or 0 when its lanes must stop
-    pthread_rwlock_t carrying;  // held for reading by a lane that is using the duplex
-    _Atomic(tw_lane *) offered; // as the next main lane
-    _Atomic unsigned threads, bulk_lanes, sleeping_lanes;
+    // Shared with the strands' threads.
+    _Atomic uint32_t epoch;       // the newest
+    _Atomic uint32_t live;        // the same, or 0 when its strands must stop
+    pthread_rwlock_t carrying;    // held for reading by a strand that is using the duplex
+    _Atomic(tw_strand *) offered; // as the next main strand
+    _Atomic unsigned threads, bulk_strands, sleeping_strands;
     _Atomic bool is_dialling, is_asleep, is_over;
     _Atomic uint64_t news;
-    int bell, lanes_bell; // eventfds
+    int bell, strands_bell; // eventfds
 
     atomic_flag has_reason;
     char reason[TW_MAX_REASON + 1]; // why it is over, if there is anything to tell

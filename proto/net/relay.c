@@ -38,7 +38,7 @@ static void take_patches(tw_relay *relay, tw_span bulk)
     }
 }
 
-// Whatever is parsed is copied first, since a hostile peer's other lanes can still write to the stream.
+// Whatever is parsed is copied first, since a hostile peer's other strands can still write to the stream.
 static bool take_frame(tw_relay *relay, bool is_note, const uint8_t *message)
 {
     tw_frame *frame = &relay->arrival;

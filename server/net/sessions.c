@@ -67,17 +67,17 @@ static _Noreturn void become_relay(const tw_caller *caller, SSL *tls, int contro
     // The worker need not wait for the goodbye.
     tw_close_all(&far.relay.socket, 1);
     tw_channel_close(channel);
-    // Lanes' threads may still be using OpenSSL.
+    // Strands' threads may still be using OpenSSL.
     _exit(0);
 }
 
 static void turn_away(SSL *tls, const tw_caller *caller, const char *reason)
 {
     tw_log("refused %s at %s: %s", caller->tenant, caller->peer, reason);
-    tw_lane *lane = tw_lane_new(tls);
-    if (lane)
-        (void)tw_lane_signal(lane, (tw_chunk){.kind = TW_GOODBYE}, reason);
-    tw_lane_free(lane);
+    tw_strand *strand = tw_strand_new(tls);
+    if (strand)
+        (void)tw_strand_signal(strand, (tw_chunk){.kind = TW_GOODBYE}, reason);
+    tw_strand_free(strand);
 }
 
 static bool has_room(const tw_sessions *sessions, const char *tenant)

@@ -1,7 +1,8 @@
-// Any bytes as a greeting, and as the contents and counter of a command ring.
+// Any bytes as a greeting, as a list of servers, and as the contents and counter of a command ring.
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/address.h"
 #include "proto/ring.h"
 #include "tests/host/fuzz.h"
 
@@ -31,10 +32,22 @@ static void read_ring(const uint8_t *bytes, size_t size)
     memset(shared.ring, 0, size);
 }
 
+static void read_addresses(const uint8_t *bytes, size_t size)
+{
+    char *list = strndup((const char *)bytes, size);
+    tw_servers servers = {0};
+    tw_error error;
+    if (!strcasestr(list, "file:") && tw_servers_parse(list, &servers, &error))
+        (void)tw_server_label(servers.urls[0]);
+    tw_servers_free(&servers);
+    free(list);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     tw_error error;
     (void)tw_decode(&decoder, &tw__greeting__descriptor, bytes, TW_MIN(size, TW_MAX_MESSAGE), &error);
     read_ring(bytes, size);
+    read_addresses(bytes, size);
     return 0;
 }

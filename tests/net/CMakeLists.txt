@@ -2,6 +2,11 @@ tw_unit_test(address tw_proto)
 tw_unit_test(duplex tw_net)
 tw_unit_test(region tw_net)
 
+tw_unit_test(requests tw_far tw_server)
+target_sources(test_requests PRIVATE fuzz_requests.c hollow.c)
+tw_fuzzer(requests tw_far tw_net tw_server tw_device tw_proto)
+target_sources(fuzz_requests PRIVATE hollow.c)
+
 file(REAL_PATH ${TELEWARP_NVCC} toolkit)
 cmake_path(SET toolkit NORMALIZE ${toolkit}/../..)
 host_program(test_mirror mirror.c)

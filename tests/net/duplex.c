@@ -8,7 +8,7 @@
 #include "tests/host/unit.h"
 
 enum {
-    LANES = 5,
+    STRANDS = 5,
     STEPS = 6000
 };
 
@@ -50,21 +50,22 @@ static void consume(void)
 static void each_byte_arrives_once(void **state)
 {
     (void)state;
-    flight lanes[LANES] = {0};
+    flight strands[STRANDS] = {0};
     uint64_t random = 1;
     for (int step = 0; step < STEPS; step++) {
         uint64_t choice = random_below(&random, 100);
-        flight *lane = &lanes[random_below(&random, LANES)];
+        flight *strand = &strands[random_below(&random, STRANDS)];
         if (choice < 30) {
             write_words(8 * random_below(&random, choice % 2 ? 10 : 30000));
-        } else if (choice < 98 && lane->bytes.size) {
-            deliver(lane);
+        } else if (choice < 98 && strand->bytes.size) {
+            deliver(strand);
         } else if (choice < 98) {
-            lane->bytes = tw_duplex_claim(&sender, lane == lanes ? 1 : TW_SMALLEST_BULK, &lane->offset);
+            strand->bytes =
+                tw_duplex_claim(&sender, strand == strands ? 1 : TW_SMALLEST_BULK, &strand->offset);
         } else if (choice == 98) {
             consume();
         } else {
-            memset(lanes, 0, sizeof lanes);
+            memset(strands, 0, sizeof strands);
             assert_true(tw_duplex_resume(&sender, receiver.received) && tw_duplex_resume(&receiver, 0));
         }
     }

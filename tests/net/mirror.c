@@ -189,8 +189,10 @@ static void more_results_than_a_relay_holds_all_arrive(void **state)
     OK(cuMemFreeHost(words));
 }
 
-int main(void)
+// The argument, if any, is a pattern of tests to leave out.
+int main(int argc, char **argv)
 {
+    cmocka_set_skip_filter(argc > 1 ? argv[1] : NULL);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(kernels_reach_pinned_memory_however_they_learn_of_it),
         cmocka_unit_test(copies_through_pinned_memory_keep_their_order),
