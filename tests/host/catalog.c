@@ -7,21 +7,29 @@
 #include "tests/host/unit.h"
 
 // Each word is a device: back end (v or o), kind (g or c), card (a digit), and "!" if it failed its
-// self-test. Each letter of `expected` is a device's fate: Used, Listed only, or Hidden.
-static void check(const char *machine, Tw__Backend backend, const char *expected)
+// self-test or "-" if it is drained.
+static tw_view view_of(const char *machine, Tw__Backend backend)
 {
     static tw_catalog catalog;
+    tw_view view = {.catalog = &catalog, .backend = backend};
     catalog.count = 0;
     for (const char *word = machine; word; word = strchr(word, ' ') ? strchr(word, ' ') + 1 : NULL) {
+        view.drained.has[catalog.count] = word[3] == '-';
         tw_device_info *device = &catalog.devices[catalog.count++];
         *device = (tw_device_info){.backend = word[0] == 'v' ? TW_VULKAN : TW_OPENCL,
                                    .is_cpu = word[1] == 'c',
                                    .uuid = {(uint8_t)word[2]}};
         snprintf(device->refusal, sizeof device->refusal, "%s", word[3] == '!' ? "it is broken" : "");
     }
-    const tw_view view = {.catalog = &catalog, .backend = backend};
+    return view;
+}
+
+// Each letter of `expected` is a device's fate: Used, Listed only, or Hidden.
+static void check(const char *machine, Tw__Backend backend, const char *expected)
+{
+    const tw_view view = view_of(machine, backend);
     char fates[16] = "";
-    for (size_t i = 0; i < catalog.count; i++)
+    for (size_t i = 0; i < view.catalog->count; i++)
         fates[i] = "HLU"[tw_view_lists(&view, i) + tw_view_uses(&view, i)];
     assert_string_equal(fates, expected);
 }
@@ -53,12 +61,42 @@ static void the_cpu_serves_once_and_only_without_a_gpu(void **state)
     check("vg1 vc2 oc3", TW__BACKEND__OPENCL, "HHU");
 }
 
+static void a_drained_gpu_gives_way_to_its_other_driver_but_not_to_the_cpu(void **state)
+{
+    (void)state;
+    check("vg1- og1", TW__BACKEND__ANY, "LU");
+    check("vg1- vc2", TW__BACKEND__ANY, "LL");
+    check("vc1- oc2", TW__BACKEND__ANY, "LU");
+}
+
+static void devices_are_named_in_four_ways(void **state)
+{
+    (void)state;
+    const tw_view view = view_of("vc1 vg2 vg3! og2 og4", TW__BACKEND__ANY);
+    static const char *const cases[][2] = {
+        {"0", ".x..."},      {" 1, Vulkan0", "x...x"}, {"opencl", "...xx"},
+        {"gpu-32", ".x.x."}, {"all", "xx.xx"},         {"vulkan2", "error"},
+        {"0 2", "error"},    {"GPU-", "error"},        {"", "error"},
+    };
+    for (size_t i = 0; i < TW_COUNT(cases); i++) {
+        tw_device_set chosen = {0};
+        tw_error error;
+        char marks[] = "error";
+        bool is_known = tw_view_select(&view, cases[i][0], &chosen, &error);
+        for (size_t device = 0; is_known && device < view.catalog->count; device++)
+            marks[device] = ".x"[chosen.has[device]];
+        assert_string_equal(marks, cases[i][1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_card_is_listed_once),
         cmocka_unit_test(a_failed_driver_gives_way),
         cmocka_unit_test(the_cpu_serves_once_and_only_without_a_gpu),
+        cmocka_unit_test(a_drained_gpu_gives_way_to_its_other_driver_but_not_to_the_cpu),
+        cmocka_unit_test(devices_are_named_in_four_ways),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

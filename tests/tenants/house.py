@@ -76,8 +76,9 @@ class House(contextlib.ExitStack):
         self.config = self.folder / "telewarp.ini"
         self.write(**settings)
         with open(self.folder / "log", "w") as log:
-            self.daemon = subprocess.Popen([build / "bin/telewarpd", "--socket", self.folder / "socket", "--config",
-                                            self.config, "--state-dir", self.state, *options], stderr=log)
+            self.daemon = subprocess.Popen(["setpriv", "--pdeathsig", "TERM", build / "bin/telewarpd", "--socket",
+                                            self.folder / "socket", "--config", self.config, "--state-dir", self.state,
+                                            *options], stderr=log)
         self.callback(self.stop)
         eventually(lambda: "listening on unix" in self.log() or self.daemon.poll() is not None, 300)
 
@@ -101,6 +102,13 @@ class House(contextlib.ExitStack):
 
     def status(self):
         return json.loads(self.telewarp("status", "--json").stdout)
+
+    def has_gpu(self):
+        devices = json.loads(self.telewarp("devices", "--json").stdout)["devices"]
+        return any(device["kind"] != "CPU" for device in devices)
+
+    def workers(self):
+        return set(map(int, Path(f"/proc/{self.daemon.pid}/task/{self.daemon.pid}/children").read_text().split()))
 
     def context(self, lodger):
         return next((each for each in self.status()["contexts"] if each["pid"] == lodger.process.pid), None)
