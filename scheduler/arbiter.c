@@ -10,7 +10,7 @@
 #define SHORTEST_TURN TW_MILLISECOND
 // What is on the device when a turn ends is what the next tenant waits for.
 #define SHARED_ALLOWANCE (3 * TW_MILLISECOND)
-#define FINE_ALLOWANCE (400 * TW_MICROSECOND)
+#define FINE_ALLOWANCE (250 * TW_MICROSECOND)
 // For each level of priority, a tenant goes first until it is this far ahead of its share. So priority buys
 // latency and not time, and starves nobody.
 #define LOAN (50 * TW_MILLISECOND)

@@ -101,15 +101,16 @@ static bool is_within_limits(const tw_worker *worker, bool has_run, tw_error *er
                    (double)rules->worker_memory / TW_MIB);
 }
 
-static void inspect(tw_worker *worker, tw_card *card, uint64_t now)
+static void inspect(tw_worker *worker, tw_card *card, uint64_t now, uint64_t elapsed)
 {
     tw_sighting *seen = &worker->seen;
     uint64_t cpu = processor_time(worker) - seen->cpu_ns, pulse = worker->page->pulse;
     seen->cpu_ns += cpu;
     if (pulse != seen->pulse)
         seen->stirred_at = now;
-    bool may_compile = pulse == seen->pulse && worker->seat.activity == TW_IDLE;
-    seen->compile_ns = may_compile ? seen->compile_ns + cpu : 0;
+    // Time in which it was stopped, or had no processor, does not count.
+    bool is_compiling = pulse == seen->pulse && pulse == worker->page->compile_pulse;
+    seen->compile_ns = is_compiling ? seen->compile_ns + TW_MIN(cpu, elapsed) : 0;
     seen->pulse = pulse;
 
     if (card->arbiter.can_stop) {
@@ -135,7 +136,7 @@ static void on_audit(uv_timer_t *timer)
         tw_turns_decide(card);
         count_usage(card, elapsed);
         tw_each_linked (tw_seat, seat, &card->arbiter.seats)
-            inspect((tw_worker *)seat, card, now);
+            inspect((tw_worker *)seat, card, now, elapsed);
         tw_turns_decide(card);
     }
     bool is_last = TAILQ_EMPTY(&host->guests);

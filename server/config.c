@@ -12,6 +12,7 @@
 #include "server/config_values.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 enum {
     MAX_FILE_BYTES = 4 << 20,
@@ -89,6 +90,18 @@ static bool check_line(const char *text, size_t room, tw_error *error)
     return true;
 }
 
+// Text that was copied from a web page has no-break spaces.
+static bool tidy(char *text, size_t length, tw_error *error)
+{
+    if (strlen(text) != length)
+        return tw_fail(error, TW_INVALID_VALUE, "this is not UTF-8 text; save the file as that");
+    for (char *space = text; (space = strstr(space, NO_BREAK_SPACE));)
+        space[0] = space[1] = ' ';
+    const char *end = text + strcspn(text, "\r");
+    return !end[strspn(end, "\r\n")] ||
+           tw_fail(error, TW_INVALID_VALUE, "a line ends in CR alone; save the file with LF or CRLF");
+}
+
 // inih gets neither comments nor indentation, which it would take for the rest of the last value.
 static char *next_line(char *line, int room, void *data)
 {
@@ -97,8 +110,7 @@ static char *next_line(char *line, int room, void *data)
     if (length < 0)
         return NULL;
     self->line++;
-    bool is_text = strlen(self->text) == (size_t)length ||
-                   tw_fail(&self->error, TW_INVALID_VALUE, "this is not UTF-8 text; save the file as that");
+    bool is_text = tidy(self->text, (size_t)length, &self->error);
     self->text[strcspn(self->text, "#;")] = '\0';
     bool has_mark = !strncmp(self->text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK));
     const char *text = trim(self->text + (has_mark ? strlen(BYTE_ORDER_MARK) : 0));

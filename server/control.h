@@ -40,8 +40,9 @@ typedef struct tw_page {
     alignas(TW_APART) _Atomic uint32_t activity;
     _Atomic uint64_t lingers_until; // unless 0: its work has run out, and it keeps the turn until this time
     _Atomic uint64_t device_ns;
-    _Atomic uint64_t pulse;    // changes unless the worker sleeps or is stuck in one command
-    _Atomic uint64_t bytes[2]; // device memory, host memory
+    _Atomic uint64_t pulse;         // changes unless the worker sleeps or is stuck in one command
+    _Atomic uint64_t compile_pulse; // it compiles for as long as the pulse is this
+    _Atomic uint64_t bytes[2];      // device memory, host memory
 } tw_page;
 
 typedef enum tw_note_kind {

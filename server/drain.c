@@ -7,6 +7,7 @@
 
 #include "server/guests.h"
 #include "server/ledger.h"
+#include "server/offers.h"
 #include "server/places.h"
 #include "server/pool.h"
 #include "server/turns.h"
@@ -67,6 +68,7 @@ static void call_off(tw_drain *self, const char *why)
     if (self->new) {
         tw_worker_kill(self->new);
         tw_turns_leave(self->new);
+        tw_offers_drop(self->new);
         self->new->guest = NULL;
     }
     tw_worker_order(self->old, TW_NOTE_STAY, NULL, 0);

@@ -79,6 +79,17 @@ static void keep_best(tw_host *host, const tw_caller *caller, tw_view *view)
     narrow(view, &only);
 }
 
+// The list says why such a CPU is not used.
+static void show_outclassed(tw_view *view)
+{
+    for (size_t i = 0; i < view->catalog->count; i++) {
+        if (!view->hidden.has[i] || !tw_catalog_is_outclassed(view->catalog, i))
+            continue;
+        view->hidden.has[i] = false;
+        view->hidden.has[i] = tw_view_uses(view, i);
+    }
+}
+
 bool tw_places_list(tw_host *host, const tw_caller *caller, const Tw__Greeting *greeting, int socket,
                     tw_error *error)
 {
@@ -90,6 +101,8 @@ bool tw_places_list(tw_host *host, const tw_caller *caller, const Tw__Greeting *
         if (!tw_view_select(&view, greeting->devices, &chosen, error))
             return false;
         narrow(&view, &chosen);
+    } else {
+        show_outclassed(&view);
     }
     tw_view_send(&view, tw_ledger_limit(host, caller), socket);
     return true;

@@ -199,18 +199,31 @@ static int accept_offer(void *data, const tw_offer *name, uint64_t *bytes, tw_er
     return descriptor;
 }
 
+static void will_compile(void *data)
+{
+    tw_tether *self = data;
+    beat(self);
+    self->page->compile_pulse = self->pulse;
+}
+
 void tw_tether_open(tw_tether *self, tw_briefing *briefing)
 {
     int page;
     tw_error error;
-    *self = (tw_tether){
-        .warden = {self, allowance, charge, refund, memory_left, offer, withdraw, accept_offer, reserve}};
+    *self = (tw_tether){.warden = {self, allowance, charge, refund, memory_left, offer, withdraw,
+                                   accept_offer, reserve, will_compile}};
     if (!tw_socket_receive(TW_CONTROL_DESCRIPTOR, briefing, sizeof *briefing, &page, 1) ||
         !(self->page = tw_memory_map(page, sizeof *self->page, NULL, &error)))
         _exit(1);
     close(page);
     self->spin = tw_spin_for(briefing->device.is_cpu);
     self->spin.budget = TW_MIN(self->spin.budget, TURN_SPIN);
+}
+
+// A note is counted after it is sent, so it may be read first.
+bool tw_tether_has_mail(const tw_tether *self)
+{
+    return (int32_t)(self->page->orders - self->orders_read) > 0;
 }
 
 void tw_tether_tick(tw_tether *self)
@@ -222,8 +235,7 @@ void tw_tether_tick(tw_tether *self)
         refund(self, false, self->prepaid_bytes);
         self->prepaid_bytes = 0;
     }
-    // A note is counted after it is sent, so it may be read first.
-    while ((int32_t)(self->page->orders - self->orders_read) > 0)
+    while (tw_tether_has_mail(self))
         receive_order(self);
 }
 

@@ -31,6 +31,8 @@ typedef struct tw_tether {
 void tw_tether_open(tw_tether *tether, tw_briefing *briefing);
 // For each turn of the worker's loop: takes in new orders, and gives up a turn that is no longer used.
 void tw_tether_tick(tw_tether *tether);
+// Whether the next tick would bring an order.
+bool tw_tether_has_mail(const tw_tether *tether);
 // False while it keeps the turn for work that may come, or has an order to carry out.
 bool tw_tether_may_sleep(tw_tether *tether, bool is_busy);
 // Gives up the turn, and waits for an order.

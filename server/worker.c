@@ -176,6 +176,9 @@ static bool take_commands(worker *self, bool *any, tw_error *error)
             !tw_session_take(&self->session, &self->frame, error))
             return false;
         *any = true;
+        // Commands can be slow, and a move should wait for no more than one.
+        if (tw_tether_has_mail(&self->tether) || self->tether.order.kind == TW_NOTE_DEPART)
+            break;
     }
     return true;
 }

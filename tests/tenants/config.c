@@ -64,7 +64,7 @@ static void spelling_and_order_do_not_matter(void **state)
 {
     (void)state;
     const char *files[] = {
-        "[tenant ann]\nmemory=1.5G\nweight=3",
+        "[tenant ann]\nmemory=1.5\xc2\xa0G\nweight=3",
         "\xef\xbb\xbf[ Tenant \"Ann\" ] ; hers\r\n\tMEMORY : 1536 MiB # all\r\n    Weight = '3'\r\n",
         "[tenant ann]\nweight=3\n[DEFAULT]\nmemory=1.5gb\nweight=9\n[tenant ann]\nkernel-timeout=auto\n",
     };
@@ -80,6 +80,7 @@ static void a_bad_file_is_named_by_line_and_changes_nothing(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
+        {"# old\r[default]\rweight=2", "line 1: a line ends in CR alone"},
         {"weight=2", "line 1: settings stand under"},
         {"\n[tennant ann]\n\nweight=2", "line 2: settings stand under"},
         {"[tenant ../ann]\nweight=2", "line 1: a tenant's name has"},

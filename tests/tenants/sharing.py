@@ -71,6 +71,17 @@ class Limits(Case):
         self.assertEqual(greedy.ask("allocate", 60)[0], OUT_OF_MEMORY)
         modest.do("allocate", 16)
 
+    def test_a_key_is_its_tenant_and_never_the_owner(self):
+        house = self.house("--listen", "127.0.0.1:0", ann="memory = 100M")
+        token = [BUILD / "bin/telewarp", "token", "--state-dir", house.state]
+        subprocess.run([*token, "revoke", "ann"], capture_output=True, check=False)
+        url = subprocess.check_output([*token, "add", "ann"], text=True).split()[0]
+        house.started("ann").do("allocate", 60)
+        remote = house.started(None, "--server", url)
+        self.assertEqual(remote.do("measure")[1], 100)
+        self.assertEqual(remote.ask("allocate", 60)[0], OUT_OF_MEMORY)
+        self.assertSays(house.telewarp("status", "--server", url), 1, "only the daemon's owner")
+
     def test_contexts_and_devices(self):
         house = self.house(default="contexts = 0", ann="contexts = 1", bob="contexts = 1\ndevices = opencl",
                            cat="devices = none")
