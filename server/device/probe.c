@@ -83,6 +83,9 @@ static void fit_memory_to_features(tw_device_info *device)
 {
     bool has_addresses = tw_has(&device->caps, TW_HAS_ADDRESSES);
     device->maps_host_memory &= has_addresses && tw_has(&device->caps, TW_HAS_HOST_IMPORT);
+    // Such a device's memory is the worker's own pages, of which it takes any number.
+    if (device->is_cpu && device->maps_host_memory)
+        device->largest_allocation = device->memory_bytes & ~(uint64_t)(TW_PAGE_BYTES - 1);
     // While the pool grows, the old buffer and the new one are both there.
     uint64_t largest = TW_MIN(TW_MIN(device->largest_pool, device->memory_bytes / 2), TW_WINDOW_BYTES / 4);
     device->largest_pool = largest & ~(TW_MIB - 1);

@@ -54,7 +54,7 @@ static void pointers_find_their_segments_until_released(void **state)
     }
 }
 
-// On Vulkan GPUs this is a sparse buffer.
+// On Vulkan this is a sparse buffer or, on a CPU, a chain of buffers.
 static void the_largest_allocations_work_to_their_ends(void **state)
 {
     (void)state;
@@ -70,6 +70,13 @@ static void the_largest_allocations_work_to_their_ends(void **state)
     assert_int_equal(words[1], 0x01020304);
     assert_int_equal(words[2048], 0x01020304);
     assert_int_equal(words[2049], 0);
+    if (size < 5 * TW_GIB)
+        return;
+    const uint32_t written[] = {5, 6}, expected[] = {0, 7, 5, 6, 7, 0};
+    fill_words(pointer + TW_GIB - 8, 4, 7);
+    assert_ok(tw_context_write(context, 0, pointer + TW_GIB - 4, written, sizeof written, &error));
+    copy_bytes(0, pointer + 4 * TW_GIB - 8, pointer + TW_GIB - 12, sizeof expected);
+    assert_memory_equal(download(pointer + 4 * TW_GIB - 8, sizeof expected), expected, sizeof expected);
 }
 
 static void allocations_stay_within_the_device(void **state)

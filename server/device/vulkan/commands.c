@@ -1,9 +1,6 @@
 // Records commands, into the open batch or into a tape, which is a secondary command buffer.
 #include "server/device/vulkan/vulkan.h"
 
-// Some drivers keep a copy's or a fill's size in 32 bits.
-#define MAX_COMMAND_BYTES TW_GIB
-
 bool tw_vk_alive(tw_vk_device *vk, VkResult result, const char *call)
 {
     if (result >= VK_SUCCESS)
@@ -50,26 +47,31 @@ void tw_vk_dispatch(tw_device *device, tw_pipeline *pipeline, const void *argume
 
 void tw_vk_copy(tw_device *device, tw_place to, tw_place from, uint64_t size)
 {
-    to = tw_place_resolve(to);
-    from = tw_place_resolve(from);
-    for (uint64_t done = 0; done < size && !tw_vk(device)->lost; done += MAX_COMMAND_BYTES) {
-        VkBufferCopy region = {from.offset + done, to.offset + done, TW_MIN(size - done, MAX_COMMAND_BYTES)};
-        vkCmdCopyBuffer(tw_vk(device)->open, tw_vk_buffer(from), tw_vk_buffer(to), 1, &region);
+    for (uint64_t done = 0; done < size && !tw_vk(device)->lost;) {
+        tw_vk_span target = tw_vk_span_at(to, done, size), source = tw_vk_span_at(from, done, size);
+        VkBufferCopy region = {source.offset, target.offset, TW_MIN(source.size, target.size)};
+        vkCmdCopyBuffer(tw_vk(device)->open, source.buffer, target.buffer, 1, &region);
+        done += region.size;
     }
 }
 
 void tw_vk_fill(tw_device *device, tw_place to, uint64_t size, uint32_t word)
 {
-    to = tw_place_resolve(to);
-    for (uint64_t done = 0; done < size; done += MAX_COMMAND_BYTES)
-        vkCmdFillBuffer(tw_vk(device)->open, tw_vk_buffer(to), to.offset + done,
-                        TW_MIN(size - done, MAX_COMMAND_BYTES), word);
+    for (uint64_t done = 0; done < size;) {
+        tw_vk_span span = tw_vk_span_at(to, done, size);
+        vkCmdFillBuffer(tw_vk(device)->open, span.buffer, span.offset, span.size, word);
+        done += span.size;
+    }
 }
 
 void tw_vk_update(tw_device *device, tw_place to, const void *bytes, uint32_t size)
 {
-    to = tw_place_resolve(to);
-    vkCmdUpdateBuffer(tw_vk(device)->open, tw_vk_buffer(to), to.offset, size, bytes);
+    for (uint64_t done = 0; done < size;) {
+        tw_vk_span span = tw_vk_span_at(to, done, size);
+        vkCmdUpdateBuffer(tw_vk(device)->open, span.buffer, span.offset, span.size,
+                          (const char *)bytes + done);
+        done += span.size;
+    }
 }
 
 void tw_vk_timestamp(tw_device *device, uint32_t index)

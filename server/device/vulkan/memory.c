@@ -1,4 +1,5 @@
-// Vulkan buffers and their addresses. One too large for a single allocation is sparse, and has several.
+// Vulkan buffers and their addresses. One too large for a single allocation is sparse, and has several. Host
+// memory of that size is a chain of buffers.
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -20,6 +21,7 @@
 typedef struct buffer {
     VkBuffer handle;
     VkMemoryRequirements needs;
+    struct buffer *next; // takes over after PIECE_BYTES
     uint32_t piece_count;
     VkDeviceMemory pieces[];
 } buffer;
@@ -29,13 +31,26 @@ VkBuffer tw_vk_buffer(tw_place place)
     return ((const buffer *)place.memory->handle)->handle;
 }
 
+tw_vk_span tw_vk_span_at(tw_place place, uint64_t skip, uint64_t size)
+{
+    place = tw_place_resolve(place);
+    const buffer *b = place.memory->handle;
+    uint64_t offset = place.offset + skip;
+    for (; b->next && offset >= PIECE_BYTES; offset -= PIECE_BYTES)
+        b = b->next;
+    // Some drivers also keep a copy's or a fill's size in 32 bits.
+    return (tw_vk_span){b->handle, offset, TW_MIN(size - skip, b->next ? PIECE_BYTES - offset : PIECE_BYTES)};
+}
+
 void tw_vk_release(tw_device *device, tw_memory *memory)
 {
-    buffer *b = memory->handle;
-    vkDestroyBuffer(tw_vk(device)->handle, b->handle, NULL);
-    for (uint32_t i = 0; i < b->piece_count; i++)
-        vkFreeMemory(tw_vk(device)->handle, b->pieces[i], NULL);
-    free(b);
+    for (buffer *b = memory->handle, *next; b; b = next) {
+        next = b->next;
+        vkDestroyBuffer(tw_vk(device)->handle, b->handle, NULL);
+        for (uint32_t i = 0; i < b->piece_count; i++)
+            vkFreeMemory(tw_vk(device)->handle, b->pieces[i], NULL);
+        free(b);
+    }
 }
 
 // The buffer is for imported pages when `host` is set.
@@ -248,13 +263,8 @@ bool tw_vk_allocate_mapped(tw_device *device, tw_memory *memory, tw_error *error
     return finish(vk, memory, bound);
 }
 
-bool tw_vk_import(tw_device *device, tw_memory *memory, tw_error *error)
+static bool import_whole(tw_vk_device *vk, tw_memory *memory, tw_error *error)
 {
-    tw_vk_device *vk = tw_vk(device);
-    uint64_t largest = vk->facts.maintenance3.maxMemoryAllocationSize;
-    if (memory->size > largest)
-        return tw_fail(error, TW_OUT_OF_MEMORY,
-                       "the device takes at most %" PRIu64 " bytes of host memory at once", largest);
     PFN_vkGetMemoryHostPointerPropertiesEXT get_pointer_properties =
         (PFN_vkGetMemoryHostPointerPropertiesEXT)vkGetDeviceProcAddr(vk->handle,
                                                                      "vkGetMemoryHostPointerPropertiesEXT");
@@ -268,6 +278,32 @@ bool tw_vk_import(tw_device *device, tw_memory *memory, tw_error *error)
     VkImportMemoryHostPointerInfoEXT import = {VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT, NULL,
                                                HOST_PAGES, memory->host};
     return finish(vk, memory, bind_whole(vk, b, memory->size, MAPPABLE, &import, error));
+}
+
+// Kernels see the pieces as one where their addresses follow each other, as a CPU device's do.
+bool tw_vk_import(tw_device *device, tw_memory *memory, tw_error *error)
+{
+    tw_vk_device *vk = tw_vk(device);
+    uint64_t largest = vk->facts.maintenance3.maxMemoryAllocationSize;
+    if (memory->size <= largest)
+        return import_whole(vk, memory, error);
+    buffer *chain = NULL;
+    uint64_t address = 0;
+    bool joined = true;
+    for (uint64_t end = memory->size, start; joined && end; end = start) {
+        start = (end - 1) / PIECE_BYTES * PIECE_BYTES;
+        tw_memory piece = {.host = memory->host + start, .size = end - start};
+        if (!(joined = import_whole(vk, &piece, error)))
+            break;
+        if (address && address != piece.address + piece.size)
+            joined = tw_fail(error, TW_OUT_OF_MEMORY,
+                             "the device takes at most %" PRIu64 " bytes of host memory at once", largest);
+        ((buffer *)piece.handle)->next = chain;
+        chain = piece.handle;
+        address = piece.address;
+    }
+    memory->handle = chain;
+    return finish(vk, memory, joined);
 }
 
 uint64_t tw_vk_free_memory(tw_device *device)

@@ -183,6 +183,14 @@ uint64_t tw_vk_free_memory(tw_device *device);
 void tw_vk_release(tw_device *device, tw_memory *memory);
 VkBuffer tw_vk_buffer(tw_place place);
 
+typedef struct tw_vk_span {
+    VkBuffer buffer;
+    uint64_t offset, size;
+} tw_vk_span;
+
+// As many of the `size` bytes at the place as one command can take, after the first `skip`.
+tw_vk_span tw_vk_span_at(tw_place place, uint64_t skip, uint64_t size);
+
 // pipeline.c
 
 tw_pipeline *tw_vk_build(tw_device *device, const tw_translation *translation, const tw_text *binary,
