@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "client_libcuda/cuda_abi.h"
+#include "common/uuid.h"
 
 #define TW_EXTRAS_ID "telewarp extras1"
 
@@ -16,8 +17,34 @@ typedef struct tw_traits {
     bool has_fma32, has_fma64; // and need not emulate it
 } tw_traits;
 
+// One of all the devices that the tenant has, in CUDA's order but whatever CUDA_VISIBLE_DEVICES says.
+typedef struct tw_listed_device {
+    const char *name;
+    char uuid[TW_UUID_TEXT];
+    unsigned domain, bus, slot;
+    unsigned capability; // 80 for 8.0
+} tw_listed_device;
+
+typedef struct tw_process_usage {
+    unsigned pid, busy_percent;
+    uint64_t bytes;
+} tw_process_usage;
+
+// The tenant's own share of a device.
+typedef struct tw_usage {
+    uint64_t total_bytes, used_bytes;
+    unsigned busy_percent, process_count;
+    tw_process_usage processes[];
+} tw_usage;
+
 typedef struct tw_extras {
     CUresult (*traits)(CUdevice device, tw_traits *traits);
+    // These need no cuInit, so a program that calls them can still fork. The first is to be called first.
+    CUresult (*count_devices)(unsigned *count);
+    tw_listed_device (*describe)(unsigned index);
+    CUresult (*find_on_bus)(CUdevice *index, const char *bus_id);
+    // The result is from malloc.
+    CUresult (*measure)(unsigned index, tw_usage **usage);
 } tw_extras;
 
 extern const tw_extras tw_extras_table;

@@ -27,3 +27,4 @@ function(tw_stand_in name major)
 endfunction()
 
 add_subdirectory(blas)
+add_subdirectory(nvml)

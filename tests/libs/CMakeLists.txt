@@ -16,10 +16,14 @@ endfunction()
 
 library_test(blas)
 library_test(loading CC=${CMAKE_C_COMPILER})
+library_test(nvml NEEDS ${packages}/pynvml.py PYTHONPATH=${packages} TELEWARP_MEMORY=1G)
 
 # Their time goes to code that the sanitizers do not see.
 if(NOT TELEWARP_SANITIZE)
   library_test(with_cupy CUPY_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cupy)
+  cmake_path(SET toolkit NORMALIZE ${TELEWARP_NVCC}/../..)
+  add_test(NAME libs.abi COMMAND ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/abi.py ${PROJECT_BINARY_DIR}
+                                 ${CMAKE_C_COMPILER} ${toolkit} ${packages}/nvidia/cu13)
 endif()
 
 # With no path to the libraries, so that the same program runs on NVIDIA's.

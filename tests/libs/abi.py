@@ -1,0 +1,90 @@
+"""Holds the stand-ins' declarations and exports against NVIDIA's, where those are installed.
+
+Usage: abi.py BUILD_DIR C_COMPILER FOLDER..., where the folders hold include/ and lib/.
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+BUILD, COMPILER, *FOLDERS = sys.argv[1:]
+ROOT = Path(__file__).parents[2]
+THEIRS = [f"-I{folder}/include" for folder in FOLDERS]
+
+
+def run(*command, source=None):
+    return subprocess.run(command, input=source, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def values(includes, flags, expressions):
+    lines = "".join(f'printf("{text} = %lld\\n", (long long)({text}));\n' for text in expressions)
+    with tempfile.TemporaryDirectory() as folder:
+        run(COMPILER, "-w", *flags, "-xc", "-", "-o", f"{folder}/values",
+            source=f"#include <stddef.h>\n#include <stdio.h>\n{includes}int main(void) {{\n{lines}}}")
+        return run(f"{folder}/values")
+
+
+def exports(library):
+    return {line.split()[-1] for line in run("nm", "-D", "--defined-only", library).splitlines() if " T " in line or " W " in line}
+
+
+def signatures(text, prefix):
+    """How each parameter is passed: as 32 bits or as 64."""
+
+    def width(parameter):
+        return 64 if re.search(r"[*[]|long|64_t|size_t|[sS]tream(_t)? |Handle_t|Desc_t|Layout_t|Preference_t|Device_t", parameter) else 32
+
+    return {name: [width(each) for each in parameters.split(",") if each.strip() not in ("", "void")]
+            for name, parameters in re.findall(rf"\w[ *]+({prefix}\w+)\s*\(([^()]*\w[ *]\w[^()]*)\)\s*;", text)}
+
+
+class Checks:
+    maxDiff = None
+
+    def setUp(self):
+        if not all(any(Path(folder, "include", name).exists() for folder in FOLDERS) for name in self.headers):
+            self.skipTest(f"NVIDIA's {self.headers[0]} is not installed")
+        self.includes = "".join(f"#include <{name}>\n" for name in self.headers)
+        self.theirs = run(COMPILER, "-E", "-P", *THEIRS, "-xc", "-", source=self.includes)
+        self.sources = ROOT / "client_libs" / self.folder
+
+    def test_constants_and_structures(self):
+        text = run(COMPILER, "-E", "-P", f"-I{ROOT}", self.sources / "abi.h")
+        expressions = sorted(set(re.findall(r"\b(?:CU|NVML)[A-Z_]*_\w+", text)))
+        for body, name in re.findall(r"typedef struct \w+ \{(.*?)\} ((?:cu|nvml)\w+);", text, re.S):
+            expressions += [f"sizeof({name})"] + [f"offsetof({name}, {field})" for field in re.findall(r"(\w+)(?:\[\w+\])?[,;]", body)]
+        self.assertGreater(len(expressions), 10)
+        self.assertEqual(values(f'#include "{self.sources}/abi.h"\n', [f"-I{ROOT}"], expressions), values(self.includes, THEIRS, expressions))
+
+    def test_parameters(self):
+        sources = [path for path in self.sources.glob("*.c") if "refusals" not in path.name]
+        ours = signatures(run(COMPILER, "-E", "-P", f"-I{ROOT}", f"-DPREFIX={self.prefix}", *sources), self.prefix)
+        theirs = signatures(self.theirs, self.prefix)
+        shared = ours.keys() & theirs.keys()
+        self.assertGreater(len(shared), 0.8 * len(ours))
+        self.assertEqual({name: (ours[name], theirs[name]) for name in shared if ours[name] != theirs[name]}, {})
+
+    def test_everything_declared_is_exported(self):
+        inline = set(re.findall(r"static inline[^(]*?(\w+)\s*\(", self.theirs))
+        for libraries in self.libraries:
+            found = set()
+            for name in libraries:
+                for symbol in exports(Path(BUILD, "lib/telewarp", name)):
+                    self.assertEqual(symbol.partition("@@")[2], "" if self.prefix == "nvml" else name)
+                    found.add(symbol.partition("@")[0])
+            self.assertEqual(signatures(self.theirs, self.prefix).keys() - inline - found, set())
+
+
+class Blas(Checks, unittest.TestCase):
+    folder, prefix, headers = "blas", "cublas", ["cublas_v2.h", "cublasLt.h", "cublasXt.h"]
+    libraries = [[f"libcublas.so.{major}", f"libcublasLt.so.{major}"] for major in (12, 13)]
+
+
+class Nvml(Checks, unittest.TestCase):
+    folder, prefix, headers, libraries = "nvml", "nvml", ["nvml.h"], [["libnvidia-ml.so.1"]]
+
+
+unittest.main(argv=sys.argv[:1])
