@@ -58,7 +58,7 @@ static void kernels_start_with_zeros_where_the_chip_is_not_private(void **state)
 static void one_context_sees_nothing_of_another(void **state)
 {
     (void)state;
-    if (device.is_cpu || !device.pci_bus)
+    if (device.is_cpu)
         skip();
     tw_context *first = context, *second;
     tw_program *writer = load(snoop);
