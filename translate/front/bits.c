@@ -169,6 +169,35 @@ static void make_mask(tw_front *f, tw_ir *ir)
     tw_write(f, 0, TW_B32, tw_shift(ir, TW_SHL, low_ones(ir, TW_I32, length), place));
 }
 
+// Bytes that come from one word by one distance move together.
+static tw_value *pick_known_bytes(tw_ir *ir, tw_value *low, tw_value *high, uint64_t selector)
+{
+    uint32_t masks[2][4] = {0};
+    for (unsigned i = 0; i < 4; i++) {
+        const unsigned choice = selector >> 4 * i & 7;
+        masks[choice >= 4 && low != high][(choice - i) % 4] |= 0xFFU << 8 * i;
+    }
+    tw_value *result = I32(0);
+    for (unsigned group = 0; group < 8; group++) {
+        const unsigned right = group % 4 * 8;
+        const uint32_t mask = masks[group / 4][group % 4], stays = UINT32_MAX >> right;
+        tw_value *word = group < 4 ? low : high;
+        tw_value *down = mask & stays ? SHR(word, right) : I32(0);
+        result = OR(result, AND(OR(down, mask & ~stays ? SHL(word, 32 - right) : I32(0)), mask));
+    }
+    return result;
+}
+
+static tw_value *pick_bytes(tw_ir *ir, tw_value *low, tw_value *high, tw_value *selector)
+{
+    tw_value *result = I32(0);
+    for (unsigned i = 0; i < 4; i++) {
+        tw_value *distance = AND(i ? SHR(selector, 4 * i - 3) : SHL(selector, 3), 7 << 3);
+        result = OR(result, SHL(AND(LOW(SHR(PACK(low, high), distance)), 0xFF), 8 * i));
+    }
+    return result;
+}
+
 static void permute(tw_front *f, tw_ir *ir)
 {
     // Each mode's four selectors.
@@ -176,16 +205,16 @@ static void permute(tw_front *f, tw_ir *ir)
                                      0x3333322232113210, 0x3210221011100000, 0x3232101032321010};
     const int mode = tw_choose(f, "f4e b4e rc8 ecl ecr rc16");
     tw_value *low = tw_read(f, 1, TW_B32), *high = tw_read(f, 2, TW_B32), *selector = tw_read(f, 3, TW_B32);
-    tw_value *result = I32(0);
     if (mode >= 0)
-        selector = LOW(SHR(I64(modes[mode]), SHL(AND(selector, 3), 4)));
-    for (unsigned i = 0; i < 4; i++) {
-        tw_value *choice = SHR(selector, i * 4);
-        tw_value *byte = SHR(SELECT(EQ(AND(choice, 4), 0), low, high), SHL(AND(choice, 3), 3));
-        byte = SELECT(EQ(AND(choice, 8), 0), byte, SAR(SHL(byte, 24), 31));
-        result = OR(result, SHL(AND(byte, 0xFF), i * 8));
-    }
-    tw_write(f, 0, TW_B32, result);
+        selector = AND(LOW(SHR(I64(modes[mode]), SHL(AND(selector, 3), 4))), 0x7777);
+    tw_value *bytes = selector->op == TW_CONST ? pick_known_bytes(ir, low, high, selector->imm)
+                                               : pick_bytes(ir, low, high, selector);
+    // Bit 3 of a choice asks for the byte's sign in all its bits.
+    tw_value *signs = I32(0);
+    for (unsigned i = 0; i < 4; i++)
+        signs = OR(signs, SHL(AND(selector, 8U << 4 * i), 4 * i + 4));
+    tw_value *spread = MUL(SHR(signs, 7), 0xFF);
+    tw_write(f, 0, TW_B32, OR(AND(bytes, INVERT(spread)), MUL(SHR(AND(bytes, signs), 7), 0xFF)));
 }
 
 const tw_form tw_bit_forms[] = {

@@ -25,5 +25,8 @@ tw_rewriter tw_lower_approximation;
 // `user` points to a bool that says whether shared memory is really shared memory.
 tw_rewriter tw_lower_atomic;
 tw_rewriter tw_lower_wide_atomic;
+// Parts of tw_lower_memory. The second replaces a load or a store of 8 or 16 bytes.
+void tw_stretch_frame(tw_ir *ir);
+tw_value *tw_cut_into_words(tw_ir *ir, const tw_value *value);
 
 #endif

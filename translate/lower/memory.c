@@ -143,7 +143,7 @@ static tw_value *word_of(tw_ir *ir, tw_value *whole, unsigned index)
 
 // Stores go from the end and loads from the start. So where a program takes a volatile vector for atomic,
 // whoever sees the flag in the first word sees the data after it.
-static tw_value *cut_up(tw_ir *ir, const tw_value *value)
+tw_value *tw_cut_into_words(tw_ir *ir, const tw_value *value)
 {
     tw_access access = value->access;
     const unsigned count = access.bytes / 4;
@@ -190,7 +190,7 @@ static tw_value *fit_width(tw_ir *ir, tw_value *value, void *user)
         access.space == TW_LOCAL || (access.space == TW_SHARED && !tw_has(&ir->caps, TW_HAS_SHARED_VIEWS));
     if (access.bytes < 4 && (has_only_words || !tw_has(&ir->caps, TW_HAS_SMALL_ACCESS)))
         return within_word(ir, value);
-    return access.bytes > 4 && has_only_words ? cut_up(ir, value) : NULL;
+    return access.bytes > 4 && has_only_words ? tw_cut_into_words(ir, value) : NULL;
 }
 
 // The constant stays outside the shift, where the device can fold it into the instruction. The rest of the
@@ -210,6 +210,7 @@ static tw_value *count_elements(tw_ir *ir, tw_value *value, void *user)
 
 void tw_lower_memory(tw_ir *ir)
 {
+    tw_stretch_frame(ir);
     layout l = lay_out(ir);
     bool shared_is_real = !l.shared.is_scratch;
     tw_rewrite(ir, tw_lower_atomic, &shared_is_real);
