@@ -68,14 +68,16 @@ bool tw_key_dir(const char *state_dir, char folder[PATH_MAX], tw_error *error)
            tw_fail(error, TW_INVALID_VALUE, "the key folder's name must have 1 to %d bytes", LONGEST_FOLDER);
 }
 
-// What root makes in the folder of a daemon's own user must be that user's.
-static bool adopt(const char *name)
+// What root makes in the folder of a daemon's own user must be that user's. Where that cannot be done, the
+// daemon's log names the file that it cannot read.
+static void adopt(const char *name)
 {
     path above;
     const char *slash = strrchr(name, '/');
     snprintf(above.text, sizeof above.text, "%.*s.", slash ? (int)(slash - name + 1) : 0, name);
     struct stat owner;
-    return geteuid() || (!stat(above.text, &owner) && !lchown(name, owner.st_uid, owner.st_gid));
+    if (!geteuid() && !stat(above.text, &owner))
+        (void)!lchown(name, owner.st_uid, owner.st_gid);
 }
 
 bool tw_key_dir_make(const char *folder, tw_error *error)
@@ -84,7 +86,9 @@ bool tw_key_dir_make(const char *folder, tw_error *error)
         end = strchrnul(end + 1, '/');
         path part;
         snprintf(part.text, sizeof part.text, "%.*s", (int)(end - folder), folder);
-        if (mkdir(part.text, 0700) ? errno != EEXIST : !adopt(part.text))
+        if (!mkdir(part.text, 0700))
+            adopt(part.text);
+        else if (errno != EEXIST)
             return tw_fail(error, TW_UNKNOWN, "cannot make %s: %s", part.text, strerror(errno));
     }
     return true;
@@ -129,9 +133,11 @@ bool tw_key_create(const char *folder, const char *tenant, uint8_t key[TW_KEY_BY
         return false;
     path draft = path_of(folder, tenant, ".XXXXXX");
     int file = mkostemp(draft.text, O_CLOEXEC);
+    if (file >= 0)
+        adopt(draft.text);
     bool made = file >= 0 && getrandom(key, TW_KEY_BYTES, 0) == TW_KEY_BYTES &&
                 dprintf(file, FIRST_LINE "\n%s\n", tw_key_format(key).text) > 0 && !fsync(file) &&
-                adopt(draft.text) && !link(draft.text, path_of(folder, tenant, TW_KEY_SUFFIX).text);
+                !link(draft.text, path_of(folder, tenant, TW_KEY_SUFFIX).text);
     if (!made && errno == EEXIST)
         tw_error_set(error, TW_UNKNOWN,
                      "%s has a key already; `telewarp token show` prints it, and `revoke` removes it",

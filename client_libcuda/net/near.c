@@ -105,7 +105,7 @@ static bool look_in_passing(tw_near *near)
     tw_relay *relay = &near->relay;
     bool matters = relay->mirror.last_free > near->done && tw_mirror_has_exposed(&relay->mirror);
     if (matters && tw_now() >= relay->next_look)
-        tw_relay_send_changes(relay);
+        tw_relay_send_changes(relay, false);
     return matters;
 }
 
@@ -156,7 +156,7 @@ static void synchronise(tw_near *near)
         if (relay->ring.position <= near->looked_for || !tw_mirror_has_exposed(&relay->mirror))
             return;
         near->looked_for = relay->ring.shared->written;
-        tw_relay_send_changes(relay);
+        tw_relay_send_changes(relay, true);
     }
 }
 

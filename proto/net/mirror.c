@@ -118,6 +118,12 @@ tw_region *tw_mirror_find_granules(tw_mirror *mirror, uint64_t pointer, uint64_t
     return region && region->twin ? region : NULL;
 }
 
+tw_region *tw_mirror_find_exposed(tw_mirror *mirror, uint64_t granule)
+{
+    tw_region *region = tw_mirror_find_granules(mirror, granule, TW_GRANULE);
+    return region && region->states[(granule - region->pointer) / TW_GRANULE] == TW_EXPOSED ? region : NULL;
+}
+
 // The rows of one side lie in one allocation, which is exposed as a whole or not at all.
 static tw_rows classify(tw_mirror *mirror, tw_rows rows, bool *is_free)
 {
@@ -178,7 +184,7 @@ uint64_t tw_mirror_last_writer(const tw_mirror *mirror, tw_rows rows)
     return 0;
 }
 
-size_t tw_mirror_changes(tw_mirror *mirror, uint64_t *cursor, tw_patch *patches, size_t room)
+size_t tw_mirror_changes(tw_mirror *mirror, uint64_t *cursor, tw_patch patches[TW_MAX_PATCHES])
 {
     size_t index = first_above(mirror, *cursor), count = 0;
     while (index < mirror->count && !mirror->regions[index].exposed)
@@ -189,11 +195,29 @@ size_t tw_mirror_changes(tw_mirror *mirror, uint64_t *cursor, tw_patch *patches,
     }
     tw_region *region = &mirror->regions[index];
     uint64_t offset = *cursor > region->pointer ? *cursor - region->pointer : 0;
-    for (size_t seen = 0; seen < GRANULES_AT_ONCE && count < room &&
+    for (size_t seen = 0; seen < GRANULES_AT_ONCE && count < TW_MAX_PATCHES &&
                           (offset = tw_region_find(region, offset, TW_EXPOSED)) < region->size;
-         seen++, offset += TW_GRANULE)
-        count += tw_region_diff(region, offset, &patches[count]);
+         seen++, offset += TW_GRANULE) {
+        size_t words = tw_region_changes(region, offset);
+        if (words == 1 && mirror->lone_count < TW_MAX_PATCHES)
+            mirror->lone[mirror->lone_count++] = region->pointer + offset;
+        else if (words)
+            tw_region_diff(region, offset, &patches[count++]);
+    }
     *cursor = region->pointer + offset;
+    return count;
+}
+
+size_t tw_mirror_lone_changes(tw_mirror *mirror, size_t wanted, tw_patch patches[TW_MAX_PATCHES])
+{
+    size_t count = 0;
+    for (size_t i = 0; i < wanted; i++) {
+        tw_region *region = tw_mirror_find_exposed(mirror, mirror->lone[i]);
+        if (region && tw_region_changes(region, mirror->lone[i] - region->pointer))
+            tw_region_diff(region, mirror->lone[i] - region->pointer, &patches[count++]);
+    }
+    mirror->lone_count -= wanted;
+    memmove(mirror->lone, mirror->lone + wanted, mirror->lone_count * sizeof *mirror->lone);
     return count;
 }
 

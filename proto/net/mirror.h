@@ -9,6 +9,7 @@
 enum {
     TW_MAX_REGIONS = 1 << 15,
     TW_MAX_RESULTS = 1 << 14,
+    TW_MAX_PATCHES = TW_MAX_BULK / sizeof(tw_patch),
 };
 
 // Within one region, or with no height nothing.
@@ -33,6 +34,10 @@ typedef struct tw_mirror {
     uint64_t last_free; // the last that may use any exposed byte
     uint64_t first_result, end_result;
     tw_result results[TW_MAX_RESULTS];
+
+    // Granules in which one word has changed. It may be a flag, which must not overtake what it announces.
+    size_t lone_count;
+    uint64_t lone[TW_MAX_PATCHES];
 } tw_mirror;
 
 typedef struct tw_effect {
@@ -50,6 +55,7 @@ tw_region *tw_mirror_find(tw_mirror *mirror, uint64_t pointer, uint64_t size);
 tw_region *tw_mirror_find_rows(tw_mirror *mirror, tw_rows rows);
 // The same for whole granules of a pinned segment.
 tw_region *tw_mirror_find_granules(tw_mirror *mirror, uint64_t pointer, uint64_t size);
+tw_region *tw_mirror_find_exposed(tw_mirror *mirror, uint64_t granule);
 
 tw_effect tw_mirror_effect(tw_mirror *mirror, const Tw__Command *command, size_t bulk_bytes);
 // Counts a command that was passed on. It must have room for a result.
@@ -72,7 +78,10 @@ static inline tw_result *tw_mirror_oldest(tw_mirror *mirror)
 uint64_t tw_mirror_last_writer(const tw_mirror *mirror, tw_rows rows);
 
 // Looks at a bounded amount of exposed memory from `*cursor` on, which is 0 at first and UINT64_MAX at last.
-size_t tw_mirror_changes(tw_mirror *mirror, uint64_t *cursor, tw_patch *patches, size_t room);
+// Lone words are only noted, while there is room for that.
+size_t tw_mirror_changes(tw_mirror *mirror, uint64_t *cursor, tw_patch patches[TW_MAX_PATCHES]);
+// Takes the oldest `wanted` of those.
+size_t tw_mirror_lone_changes(tw_mirror *mirror, size_t wanted, tw_patch patches[TW_MAX_PATCHES]);
 bool tw_mirror_has_exposed(const tw_mirror *mirror);
 
 #endif

@@ -58,7 +58,7 @@ void tw_region_set(tw_region *region, uint64_t offset, uint64_t size, tw_granule
     uint64_t count = size / TW_GRANULE;
     for (uint64_t i = 0; region->exposed && i < count; i++)
         region->exposed -= states[i] == TW_EXPOSED;
-    memset(states, state, count);
+    memset(states, (int)state, count);
     region->exposed += state == TW_EXPOSED ? count : 0;
     region->has_wanted |= state == TW_WANTED;
 }
@@ -86,7 +86,7 @@ uint64_t tw_region_find(const tw_region *region, uint64_t offset, tw_granule_sta
     const uint8_t *from = region->states + offset / TW_GRANULE;
     if (offset < region->size && *from == state)
         return offset;
-    const uint8_t *found = memchr(from, state, (region->size - offset) / TW_GRANULE);
+    const uint8_t *found = memchr(from, (int)state, (region->size - offset) / TW_GRANULE);
     return found ? (uint64_t)(found - region->states) * TW_GRANULE : region->size;
 }
 
@@ -96,12 +96,22 @@ static uint64_t nonzero_bytes(uint64_t word)
     return (((word & ~HIGH_BITS) + ~HIGH_BITS) | word) & HIGH_BITS;
 }
 
-bool tw_region_diff(tw_region *region, uint64_t offset, tw_patch *patch)
+size_t tw_region_changes(const tw_region *region, uint64_t offset)
+{
+    const uint64_t *words = (const uint64_t *)(region->bytes + offset),
+                   *twin = (const uint64_t *)(region->twin + offset);
+    if (!memcmp(words, twin, TW_GRANULE))
+        return 0;
+    size_t count = 0;
+    for (size_t i = 0; i < WORDS; i++)
+        count += words[i] != twin[i];
+    return count;
+}
+
+void tw_region_diff(tw_region *region, uint64_t offset, tw_patch *patch)
 {
     const _Atomic uint64_t *words = (const _Atomic uint64_t *)(region->bytes + offset);
     uint64_t *twin = (uint64_t *)(region->twin + offset);
-    if (!memcmp(region->bytes + offset, twin, TW_GRANULE))
-        return false;
     patch->pointer = region->pointer + offset;
     // Each word is read once, since someone may be writing it.
     for (size_t i = 0; i < WORDS; i++) {
@@ -109,7 +119,6 @@ bool tw_region_diff(tw_region *region, uint64_t offset, tw_patch *patch)
         patch->masks[i] = (uint8_t)(nonzero_bytes(word ^ twin[i]) * 0x0002040810204081U >> 56);
         patch->words[i] = twin[i] = word;
     }
-    return true;
 }
 
 void tw_region_patch(tw_region *region, uint64_t offset, const tw_patch *patch)

@@ -53,8 +53,10 @@ void tw_region_set(tw_region *region, uint64_t offset, uint64_t size, tw_granule
 void tw_region_expose(tw_region *region, uint64_t offset, uint64_t size, bool clears);
 // The first granule from `offset` on that is in the state, or the region's size.
 uint64_t tw_region_find(const tw_region *region, uint64_t offset, tw_granule_state state);
-// If the granule has changed, describes that and takes it into the twin.
-bool tw_region_diff(tw_region *region, uint64_t offset, tw_patch *patch);
+// How many of the granule's words have changed.
+size_t tw_region_changes(const tw_region *region, uint64_t offset);
+// Describes how the granule has changed, and takes that into the twin.
+void tw_region_diff(tw_region *region, uint64_t offset, tw_patch *patch);
 void tw_region_patch(tw_region *region, uint64_t offset, const tw_patch *patch);
 
 #endif

@@ -32,8 +32,8 @@ static void take_patches(tw_relay *relay, tw_span bulk)
     for (size_t at = 0; bulk.size - at >= sizeof(tw_patch); at += sizeof(tw_patch)) {
         tw_patch patch;
         memcpy(&patch, bulk.bytes + at, sizeof patch);
-        tw_region *region = tw_mirror_find_granules(&relay->mirror, patch.pointer, TW_GRANULE);
-        if (region && region->states[(patch.pointer - region->pointer) / TW_GRANULE] == TW_EXPOSED)
+        tw_region *region = tw_mirror_find_exposed(&relay->mirror, patch.pointer);
+        if (region)
             tw_region_patch(region, patch.pointer - region->pointer, &patch);
     }
 }
@@ -199,20 +199,28 @@ void tw_relay_send_rows(tw_relay *relay, tw_rows rows, uint64_t phase)
     }
 }
 
-void tw_relay_send_changes(tw_relay *relay)
+static void send_patches(tw_relay *relay, size_t count)
 {
+    for (size_t i = 0; relay->inspect && i < count; i++)
+        relay->inspect(relay, (const uint8_t *)relay->patches[i].words, TW_GRANULE);
+    if (count)
+        tw_relay_send(relay, TW_NOTE(PATCHES, .pointer = 0), relay->patches, count * sizeof(tw_patch));
+}
+
+void tw_relay_send_changes(tw_relay *relay, bool is_awaited)
+{
+    tw_mirror *mirror = &relay->mirror;
     uint64_t start = tw_now(), last_turn = start;
+    size_t earlier = mirror->lone_count;
     for (uint64_t cursor = 0; cursor != UINT64_MAX && !relay->channel.is_over;) {
-        size_t count = tw_mirror_changes(&relay->mirror, &cursor, relay->patches, TW_COUNT(relay->patches));
-        for (size_t i = 0; relay->inspect && i < count; i++)
-            relay->inspect(relay, (const uint8_t *)relay->patches[i].words, TW_GRANULE);
-        if (count)
-            tw_relay_send(relay, TW_NOTE(PATCHES, .pointer = 0), relay->patches, count * sizeof(tw_patch));
+        send_patches(relay, tw_mirror_changes(mirror, &cursor, relay->patches));
         if (tw_now() - last_turn > LONGEST_NAP) {
             (void)tw_relay_turn(relay);
             last_turn = tw_now();
         }
     }
+    send_patches(relay,
+                 tw_mirror_lone_changes(mirror, is_awaited ? mirror->lone_count : earlier, relay->patches));
     uint64_t end = tw_now();
     relay->next_look = end + TW_MAX(LOOK_PAUSE_FACTOR * (end - start), SHORTEST_LOOK_PAUSE);
 }

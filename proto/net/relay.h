@@ -42,7 +42,7 @@ struct tw_relay {
     uint64_t next_look; // at exposed memory, while nobody is known to wait for that
     tw_decoder decoder;
     tw_frame arrival;
-    tw_patch patches[TW_MAX_BULK / sizeof(tw_patch)];
+    tw_patch patches[TW_MAX_PATCHES];
 };
 
 // Drives the channel and takes what has come. False when nothing happened.
@@ -61,7 +61,8 @@ void tw_relay_send_command(tw_relay *relay, const tw_frame *frame);
 void tw_relay_send(tw_relay *relay, const Tw__Note *note, const void *bulk, size_t size);
 // A word is `phase` bytes into each row for the inspector.
 void tw_relay_send_rows(tw_relay *relay, tw_rows rows, uint64_t phase);
-// Sends what has changed in exposed memory.
-void tw_relay_send_changes(tw_relay *relay);
+// Sends what has changed in exposed memory, and lone words last. Unless the changes are awaited, those wait
+// for the next look, which finds all that was written before them.
+void tw_relay_send_changes(tw_relay *relay, bool is_awaited);
 
 #endif

@@ -119,8 +119,8 @@ void tw_far_start(tw_far *far, int control)
     far->reported = *TW_NOTE(REPORT, .done = 0);
 }
 
-// Sends what the commands up to `done` have written, or some of it. Gives how far that got.
-static uint64_t send_results(tw_relay *relay, uint64_t done)
+// Sends what the commands up to `done` have written, or about `enough` bytes of it. Gives how far that got.
+static uint64_t send_results(tw_relay *relay, uint64_t done, uint64_t enough)
 {
     uint64_t bytes = 0;
     for (const tw_result *oldest; (oldest = tw_mirror_oldest(&relay->mirror)) && oldest->number <= done;) {
@@ -128,7 +128,7 @@ static uint64_t send_results(tw_relay *relay, uint64_t done)
         relay->mirror.first_result++;
         tw_relay_send_rows(relay, result.rows, 0);
         bytes += result.rows.width * result.rows.height;
-        if (bytes >= BYTES_PER_REPORT)
+        if (bytes >= enough)
             return result.number;
     }
     return done;
@@ -146,11 +146,12 @@ static bool report(tw_far *far)
     // With work still running nobody may be waiting, and a look takes time.
     if (must_look && done < relay->mirror.commands && tw_now() < relay->next_look && !news.last_words)
         return false;
-    news.done = send_results(relay, done);
+    // What a look finds may announce any of them.
+    news.done = send_results(relay, done, must_look ? UINT64_MAX : BYTES_PER_REPORT);
     if (must_look && done > far->looked_at)
         far->looked_at = done;
     if (must_look)
-        tw_relay_send_changes(relay);
+        tw_relay_send_changes(relay, done != far->reported.done);
     if (news.done == far->reported.done && news.notices == far->reported.notices &&
         news.last_words == far->reported.last_words)
         return false;

@@ -1,4 +1,5 @@
 // Host memory behaves as if the device shared it, when the worker is on the other side of a network.
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -178,6 +179,25 @@ static void flags_pass_while_a_kernel_runs(void **state)
     assert_false(concurrent);
 }
 
+static void a_flag_does_not_overtake_what_it_announces(void **state)
+{
+    (void)state;
+    enum {
+        MANY = 1 << 18
+    };
+    volatile unsigned *flag;
+    OK(cuMemHostAlloc((void **)&flag, (1024 + MANY) * sizeof *flag, CU_MEMHOSTALLOC_DEVICEMAP));
+    *flag = 0;
+    for (unsigned turn = 1; turn <= 10; turn++) {
+        OK(cuMemsetD32Async((CUdeviceptr)(flag + 1024), turn, MANY, NULL));
+        OK(cuMemsetD32Async((CUdeviceptr)flag, turn, 1, NULL));
+        while (*flag != turn)
+            sched_yield();
+        assert_int_equal(flag[1024 + MANY - 1], turn);
+    }
+    OK(cuMemFreeHost((void *)flag));
+}
+
 static void more_results_than_a_relay_holds_all_arrive(void **state)
 {
     (void)state;
@@ -200,6 +220,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(system_calls_read_and_write_each_kind),
         cmocka_unit_test(the_program_and_kernels_write_side_by_side),
         cmocka_unit_test(flags_pass_while_a_kernel_runs),
+        cmocka_unit_test(a_flag_does_not_overtake_what_it_announces),
         cmocka_unit_test(more_results_than_a_relay_holds_all_arrive),
     };
     return open_device(0, &module) || cuMemAlloc(&device, 4 << 20) ||

@@ -24,8 +24,10 @@ static void open_exposed(tw_region *region)
 static size_t diff(tw_region *region, tw_patch patches[GRANULES])
 {
     size_t count = 0;
-    for (uint64_t offset = 0; offset < BYTES; offset += TW_GRANULE)
-        count += tw_region_diff(region, offset, &patches[count]);
+    for (uint64_t offset = 0; offset < BYTES; offset += TW_GRANULE) {
+        if (tw_region_changes(region, offset))
+            tw_region_diff(region, offset, &patches[count++]);
+    }
     return count;
 }
 
