@@ -58,7 +58,7 @@ static bool is_active(const tw_seat *seat)
 // The lowest goes first.
 static double rank(const tw_seat *seat)
 {
-    return seat->account->clock - priority_of(seat) * (double)LOAN / seat->account->terms->weight;
+    return seat->account->clock - (double)priority_of(seat) * (double)LOAN / seat->account->terms->weight;
 }
 
 static void charge(tw_seat *seat, uint64_t nanoseconds)

@@ -30,7 +30,8 @@ static void clear(tw_ir *ir, tw_space space, tw_value *first, uint32_t step)
         return;
     tw_variable *done = tw_variable_from(ir, I32(0));
     tw_block *top = tw_end(ir, tw_block_new(ir));
-    tw_store(ir, (tw_access){.space = space, .bytes = 4}, UMIN(ADD(GET(done), first), words - 1), I32(0));
+    tw_store(ir, (tw_access){.space = (uint8_t)space, .bytes = 4}, UMIN(ADD(GET(done), first), words - 1),
+             I32(0));
     SET(done, ADD(GET(done), step));
     tw_jump_if(ir, ULT(GET(done), words), top);
 }
