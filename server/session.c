@@ -176,6 +176,7 @@ bool tw_session_take(tw_session *session, const tw_frame *frame, tw_error *error
     if (!command->wants_reply) {
         if (failure)
             set_fault(session, failure);
+        tw_arena_free(&session->objects.reply_space);
         return true;
     }
     if (failure)

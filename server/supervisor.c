@@ -182,9 +182,9 @@ static void measure_speeds(tw_host *host)
         double speed = used > 1 && tw_view_uses(&plain, i)
                            ? tw_speed_of(&host->catalog->devices[i], host->settings->sandbox.state_dir)
                            : 0;
-        for (size_t earlier = 0; !speed && earlier < i; earlier++)
+        for (size_t earlier = 0; speed <= 0 && earlier < i; earlier++)
             speed = host->sites[earlier].card == host->sites[i].card ? host->sites[earlier].speed : 0;
-        host->sites[i].speed = speed ? speed : 1;
+        host->sites[i].speed = speed > 0 ? speed : 1;
     }
 }
 
