@@ -58,6 +58,10 @@ static void rounds_only_where_needed(void **state)
          "barrier", NULL},
         {KERNEL(THREAD_IN("%r1") "setp.lt.u32 %p1, %r1, 64; @%p1 bra other;" SHUFFLE "ret; other:" SHUFFLE),
          "shuffle", "barrier"},
+        {KERNEL(THREAD_IN(
+             "%r1") "redux.sync.min.u32 %r1, %r1, -1; setp.lt.u32 %p1, %r1, 5; @%p1 bra other;" SHUFFLE
+                    "ret; other:" SHUFFLE),
+         "shuffle", "barrier"},
         // So do lanes that come to one instruction in different turns, unlike those that only leave the loop.
         {KERNEL(THREAD_IN("%r1") "mov.u32 %r4, 0; turn: setp.ne.u32 %p1, %r1, %r4; @%p1 bra on;" SHUFFLE
                                  "on: add.u32 %r4, %r4, 1; setp.lt.u32 %p2, %r4, 128; @%p2 bra turn;"),

@@ -97,7 +97,13 @@ static void reduce(tw_front *f, tw_ir *ir)
     SET(left, XOR(GET(left), SHL(I32(1), lane)));
     tw_jump_if(ir, NE(GET(left), 0), top);
     tw_end(ir, skip);
-    tw_write(f, 0, TW_B32, GET(total));
+    tw_value *result = GET(total);
+    // Taking it from one lane shows that the warp agrees on it. CUB gives its warps their roles that way.
+    if (tw_is_const(mask, UINT32_MAX) && tw_has(&ir->caps, TW_HAS_WARP32)) {
+        result = tw_shuffle(ir, mask, result, tw_top_bit(ir, members));
+        result->imm = true;
+    }
+    tw_write(f, 0, TW_B32, result);
 }
 
 // CUDA picks the lowest lane.
