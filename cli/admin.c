@@ -80,7 +80,9 @@ int tw_verb_reload(int argc, char **argv)
 {
     static const char usage[] =
         "Usage: telewarp reload [--server URL]\n"
-        "Makes the daemon read its settings file again. A bad file changes nothing.\n\n" TW_SERVER_HELP;
+        "Makes the daemon read its settings file again. A bad file changes nothing.\n\n" TW_SERVER_HELP
+        "\nExamples:\n"
+        "  sudo telewarp reload\n";
     const char *url = NULL;
     int operand = tw_options_parse(argc, argv, (tw_option[]){{"server", &url, false}, {0}}, false, usage);
     Tw__Request request = TW__REQUEST__INIT;
@@ -92,7 +94,8 @@ int tw_verb_end(int argc, char **argv)
 {
     static const char usage[] = "Usage: telewarp end [--server URL] CONTEXT\n"
                                 "Ends the context with that number in `telewarp status`. Its program gets an "
-                                "error.\n\n" TW_SERVER_HELP;
+                                "error.\n\n" TW_SERVER_HELP "\nExamples:\n"
+                                "  sudo telewarp end 17\n";
     const char *url = NULL;
     int operand = tw_options_parse(argc, argv, (tw_option[]){{"server", &url, false}, {0}}, false, usage);
     Tw__Request request = TW__REQUEST__INIT;

@@ -14,7 +14,9 @@
 static const char usage[] = "Usage: telewarp cache [show|clear] [OPTIONS]\n"
                             "Shows or empties the compiled kernels that are kept on disk.\n\n"
                             "  --state-dir DIR  the daemon's state folder (default ~/.cache/telewarp)\n"
-                            "  --json\n";
+                            "  --json\n"
+                            "\nExamples:\n"
+                            "  sudo telewarp cache clear --state-dir /var/lib/telewarp\n";
 
 typedef struct tally {
     uint64_t entries, bytes;

@@ -12,7 +12,9 @@ static const char usage[] = "Usage: telewarp devices [OPTIONS]\n"
                             "  --server URL    ask this daemon, as in `telewarp run`\n"
                             "  --backend NAME  list only vulkan or opencl\n"
                             "  --devices LIST  list only these: all, best, or names with commas\n"
-                            "  --json\n";
+                            "  --json\n"
+                            "\nExamples:\n"
+                            "  telewarp devices --backend opencl\n";
 
 static const char *kind_of(const Tw__Device *device)
 {

@@ -16,7 +16,9 @@ static const char usage[] =
     "Checks the way to each device and measures it, or says what to do about the first thing that fails.\n\n"
     "  --server URL    check these daemons, as in `telewarp run`\n"
     "  --backend NAME  check only vulkan or opencl\n"
-    "  --json\n";
+    "  --json\n"
+    "\nExamples:\n"
+    "  telewarp doctor --server file:gpu-box.url\n";
 
 typedef struct findings {
     json_t *checks, *devices; // NULL when they are printed as text

@@ -18,7 +18,10 @@ static const char usage[] =
     "  --to DEVICE     move them there (default: the best that each may use)\n"
     "  --wait SECONDS  for each context's running kernels to finish (default 30)\n"
     "  --undo          let the device take new contexts again\n"
-    "  --json\n";
+    "  --json\n"
+    "\nExamples:\n"
+    "  sudo telewarp drain vulkan0 --to vulkan1\n"
+    "  sudo telewarp drain --undo vulkan0\n";
 
 // Gives the number of contexts that stayed.
 static size_t print_moves(const Tw__Report *report, bool as_json)

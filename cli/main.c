@@ -20,8 +20,12 @@ static const char usage[] = "Usage: telewarp VERB [OPTIONS]\n"
                             "  drain      move the contexts off a device\n"
                             "  reload     make a daemon read its settings again\n"
                             "  end        end a context\n"
-                            "  cache      show or clear the pipeline cache\n\n"
-                            "telewarp VERB --help gives a verb's options, and --version the version.\n";
+                            "  cache      show or clear the pipeline cache\n"
+                            "  cdi        write the spec that gives containers a device\n\n"
+                            "telewarp VERB --help gives a verb's options, and --version the version.\n"
+                            "\nExamples:\n"
+                            "  telewarp run -- ./app\n"
+                            "  telewarp doctor\n";
 
 int tw_failed(const tw_error *error)
 {
@@ -56,7 +60,7 @@ static int dispatch(int argc, char **argv)
         {"run", tw_verb_run},       {"devices", tw_verb_devices}, {"translate", tw_verb_translate},
         {"doctor", tw_verb_doctor}, {"token", tw_verb_token},     {"status", tw_verb_status},
         {"top", tw_verb_top},       {"drain", tw_verb_drain},     {"reload", tw_verb_reload},
-        {"end", tw_verb_end},       {"cache", tw_verb_cache},
+        {"end", tw_verb_end},       {"cache", tw_verb_cache},     {"cdi", tw_verb_cdi},
     };
     const char *version = NULL;
     int verb = tw_options_parse(argc, argv, (tw_option[]){{"version", &version, true}, {0}}, true, usage);

@@ -9,7 +9,9 @@ static const char usage[] =
     "Usage: telewarp status [OPTIONS]\n"
     "Shows a daemon's devices, tenants and contexts.\n\n" TW_SERVER_HELP
     "  --mine          only your own tenant's, for which you need not own the daemon\n"
-    "  --json\n";
+    "  --json\n"
+    "\nExamples:\n"
+    "  telewarp status --mine\n";
 
 typedef struct size_text {
     char text[16];

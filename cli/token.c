@@ -17,7 +17,9 @@ static const char usage[] =
     "address for `telewarp run --server`. `revoke` also ends the key's connections.\n\n"
     "  --state-dir DIR      the daemon's, if it was given one\n"
     "  --address HOST:PORT  how clients reach this machine (default: where the daemon listens)\n"
-    "  --json\n";
+    "  --json\n"
+    "\nExamples:\n"
+    "  sudo telewarp token add alice\n";
 
 typedef struct request {
     char folder[PATH_MAX];

@@ -13,7 +13,9 @@ static const char usage[] =
     "  --mine          only your own tenant's, for which you need not own the daemon\n"
     "  --interval N    seconds between updates (default 1)\n"
     "  --count N       stop after this many\n"
-    "  --json          one line for each update\n";
+    "  --json          one line for each update\n"
+    "\nExamples:\n"
+    "  sudo telewarp top --interval 5\n";
 
 static int busier_tenant_first(const void *a, const void *b)
 {

@@ -24,7 +24,10 @@ static const char usage[] =
     "  --block X[,Y[,Z]]  the block's shape (default 256, or what the kernel demands)\n"
     "  --shared BYTES     dynamic shared memory (default 0)\n"
     "  --without LIST     features that the device lacks (default $TELEWARP_WITHOUT)\n"
-    "  --json             one record for each kernel\n";
+    "  --json             one record for each kernel\n"
+    "\nExamples:\n"
+    "  telewarp translate --emit names ./app\n"
+    "  telewarp translate --emit opencl --kernel saxpy kernels.ptx\n";
 
 typedef enum form {
     SPIRV,

@@ -12,6 +12,7 @@ int tw_verb_translate(int argc, char **argv);
 int tw_verb_token(int argc, char **argv);
 int tw_verb_doctor(int argc, char **argv);
 int tw_verb_cache(int argc, char **argv);
+int tw_verb_cdi(int argc, char **argv);
 
 // Logs the error, and gives the exit status for it.
 int tw_failed(const tw_error *error);

@@ -30,18 +30,20 @@ typedef enum key {
     KERNEL_TIMEOUT,
     COMPILE_TIMEOUT,
     WORKER_MEMORY,
+    SOCKET,
     DEVICES, // the first of the lists, which may be given in several lines
     USERS,
     KEY_COUNT
 } key;
 
 static const char *const key_names[KEY_COUNT] = {
-    "oversubscribe", "device_memory",  "weight",          "priority",      "compute", "memory",
-    "contexts",      "kernel_timeout", "compile_timeout", "worker_memory", "devices", "users"};
+    "oversubscribe",  "device_memory",   "weight",        "priority", "compute", "memory", "contexts",
+    "kernel_timeout", "compile_timeout", "worker_memory", "socket",   "devices", "users"};
 
 typedef struct section {
     const char *tenant; // NULL for the other two
     tw_rules rules;
+    bool has_socket;
     int lines[KEY_COUNT]; // where each key was set, or 0
 } section;
 
@@ -194,8 +196,9 @@ static bool add_devices(reader *self, section *place, const char *list)
            tw_view_select(&(tw_view){.catalog = self->catalog}, list, &place->rules.devices, &self->error);
 }
 
-static bool read_value(tw_config *config, tw_rules *rules, key which, const char *text, tw_error *error)
+static bool read_value(tw_config *config, section *place, key which, const char *text, tw_error *error)
 {
+    tw_rules *rules = &place->rules;
     switch (which) {
     case OVERSUBSCRIBE:
         return tw_read_switch(text, &config->oversubscribe, error);
@@ -214,6 +217,8 @@ static bool read_value(tw_config *config, tw_rules *rules, key which, const char
     case KERNEL_TIMEOUT:
         rules->kernel_timeout = TW_AUTOMATIC;
         return !strcasecmp(text, "auto") || tw_read_duration(text, &rules->kernel_timeout, error);
+    case SOCKET:
+        return tw_read_switch(text, &place->has_socket, error);
     case COMPILE_TIMEOUT:
         return tw_read_duration(text, &rules->compile_timeout, error);
     default:
@@ -230,7 +235,8 @@ static bool find_key(reader *self, const section *place, const char *name, key *
         ++*which;
     if (*which == KEY_COUNT)
         return tw_fail(&self->error, TW_INVALID_VALUE, "there is no setting \"%s\"", name);
-    if ((*which < WEIGHT) != (place == &self->daemon) || (*which == USERS && !place->tenant))
+    if ((*which < WEIGHT) != (place == &self->daemon) ||
+        ((*which == USERS || *which == SOCKET) && !place->tenant))
         return tw_fail(&self->error, TW_INVALID_VALUE, "%s belongs under %s", spelling,
                        *which < WEIGHT ? "[daemon]" : "[tenant NAME]");
     return *which >= DEVICES || !place->lines[*which] ||
@@ -246,10 +252,12 @@ static bool set(reader *self, section *place, const char *name, char *text)
         return false;
     bool is_set = which == DEVICES ? add_devices(self, place, text)
                   : which == USERS ? add_users(self, place, text)
-                                   : read_value(&self->config, &place->rules, which, text, &expected) ||
+                                   : read_value(&self->config, place, which, text, &expected) ||
                                          tw_fail(&self->error, TW_INVALID_VALUE, "%s takes %s, not \"%s\"",
                                                  key_names[which], expected.message, text);
     place->lines[which] = self->line;
+    if (is_set && which == SOCKET && place->has_socket)
+        tw_push(&self->config.arena, self->config.with_sockets, place->tenant);
     return is_set;
 }
 
@@ -319,6 +327,12 @@ const tw_rules *tw_config_rules(const tw_config *config, const char *tenant)
 {
     const section *found = tw_map_get(&config->tenants, tenant, strlen(tenant));
     return found ? &found->rules : &config->defaults;
+}
+
+bool tw_config_has_socket(const tw_config *config, const char *tenant)
+{
+    const section *found = tw_map_get(&config->tenants, tenant, strlen(tenant));
+    return found && found->has_socket;
 }
 
 const char *tw_config_tenant_of(const tw_config *config, const char *user)

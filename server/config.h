@@ -32,6 +32,7 @@ typedef struct tw_config {
     uint64_t device_memory;
     tw_rules defaults;
     tw_map tenants, users;
+    tw_list(const char *) with_sockets; // tenants
 } tw_config;
 
 // The settings of a daemon that has no file.
@@ -43,6 +44,7 @@ bool tw_config_load(tw_config *config, const char *path, const tw_catalog *catal
 void tw_config_free(tw_config *config);
 
 const tw_rules *tw_config_rules(const tw_config *config, const char *tenant);
+bool tw_config_has_socket(const tw_config *config, const char *tenant);
 // The tenant whose `users` lists this login name or user id, or NULL.
 const char *tw_config_tenant_of(const tw_config *config, const char *user);
 const char *tw_priority_name(tw_priority priority);

@@ -14,9 +14,10 @@ typedef struct tw_settings {
     int listener;
     unsigned spares; // warm workers for each device and recent tenant
     uint64_t cache_limit;
-    bool serves_others;      // else only the daemon's own user
-    tw_sandbox sandbox;      // less the tenant
-    const char *socket_path; // for the log
+    uint64_t stop_timeout; // nanoseconds
+    bool serves_others;    // else only the daemon's own user
+    tw_sandbox sandbox;    // less the tenant
+    const char *socket_path;
     const char *config_path; // these three may be NULL
     const char *listen, *metrics;
     bool config_is_optional;
@@ -43,12 +44,13 @@ typedef struct tw_site {
     tw_usage usage;
 } tw_site;
 
-// It lasts as long as the daemon.
+// It lasts as long as the daemon, unless its socket is taken away.
 typedef struct tw_tenant {
     TAILQ_ENTRY(tw_tenant) link;
     char name[TW_MAX_TENANT_NAME + 1];
     tw_rules rules;
     unsigned guests, offers;
+    bool is_shut_out;
     uint64_t highest_quota;   // under which its present contexts have run
     tw_device_set favourites; // that get warm workers
     tw_usage usage;
@@ -58,7 +60,7 @@ typedef struct tw_tenant {
 // Who is at the other end of a connection.
 typedef struct tw_caller {
     tw_tenant *tenant;
-    bool is_owner;
+    bool is_owner, uses_own_socket;
     uint32_t pid;
     char origin[64];
     uint64_t program, memory_limit; // what it asks for itself
@@ -131,6 +133,10 @@ struct tw_host {
     TAILQ_HEAD(, tw_worker) workers;
     unsigned guest_count, offer_count;
     struct tw_drain *drain; // the one in progress
+    bool is_stopping;
+
+    TAILQ_HEAD(, tw_door) doors;
+    void (*admit)(tw_host *host, int socket, const char *tenant); // empty at the daemon's own socket
 
     uv_timer_t refill, audit;
     uint64_t started_at, audited_at;

@@ -16,6 +16,9 @@
 #include "common/setting.h"
 #include "proto/greeting.h"
 #include "proto/key.h"
+#include "server/config_values.h"
+#include "server/doors.h"
+#include "server/service.h"
 #include "server/supervisor.h"
 #include "server/worker.h"
 
@@ -34,26 +37,18 @@ static const char usage[] =
     "  --backend NAME     use only vulkan or opencl (default $TELEWARP_BACKEND, else both)\n"
     "  --warm N           workers that wait ready for each device and recent tenant (default 2)\n"
     "  --cache-size SIZE  limit for each tenant's pipelines (default 1G)\n"
+    "  --stop-timeout T   on SIGTERM, give running programs this long to finish, such as 30s\n"
     "  --no-sandbox       do not confine workers; then every tenant can act as the daemon's user\n"
-    "  --version\n";
+    "  --version\n"
+    "\nExamples:\n"
+    "  telewarpd --socket $XDG_RUNTIME_DIR/telewarp.sock\n"
+    "  telewarpd --listen :7463 --metrics 9464\n";
 
 typedef struct arguments {
     const char *socket, *state_dir, *backend, *warm, *cache_size, *version;
-    const char *config, *listen, *metrics, *no_sandbox;
+    const char *config, *listen, *metrics, *no_sandbox, *stop_timeout;
     const char *private_socket; // from `telewarp`: a descriptor that already listens
 } arguments;
-
-// Left behind by a daemon that was killed.
-static bool is_stale(const char *path)
-{
-    struct stat status;
-    if (lstat(path, &status) || !S_ISSOCK(status.st_mode))
-        return false;
-    int probe = tw_socket_connect(path);
-    bool stale = probe < 0 && errno == ECONNREFUSED;
-    tw_close_all(&probe, 1);
-    return stale;
-}
 
 static bool listen_on(const char *path, tw_settings *settings, tw_error *error)
 {
@@ -63,11 +58,7 @@ static bool listen_on(const char *path, tw_settings *settings, tw_error *error)
         errno != EEXIST)
         return tw_fail(error, TW_UNKNOWN, "cannot make the folder of %s: %s; try --socket", path,
                        strerror(errno));
-    if (is_stale(path))
-        unlink(path);
-    settings->listener = tw_socket_listen(path);
-    return (settings->listener >= 0 && (!settings->serves_others || !chmod(path, 0666))) ||
-           tw_fail(error, TW_UNKNOWN, "cannot listen on %s: %s", path, strerror(errno));
+    return tw_doors_listen(path, settings->serves_others, &settings->listener, error);
 }
 
 static bool adopt(const char *number, int *listener, tw_error *error)
@@ -105,6 +96,14 @@ static void allow_many_files(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 }
 
+static bool read_stop_timeout(const char *text, uint64_t *nanoseconds, tw_error *error)
+{
+    tw_error expected;
+    return !text || !strcmp(text, "0") || tw_read_duration(text, nanoseconds, &expected) ||
+           tw_fail(error, TW_INVALID_VALUE, "--stop-timeout takes %.200s, not \"%.200s\"", expected.message,
+                   text);
+}
+
 static bool serve(const arguments *given, tw_error *error)
 {
     static tw_catalog catalog;
@@ -123,12 +122,16 @@ static bool serve(const arguments *given, tw_error *error)
     if (!tw_backend_parse(given->backend, &backend, error) ||
         !tw_parse_number("--warm", given->warm, MAX_SPARES, &spares, error) ||
         !tw_parse_number("--cache-size", given->cache_size, INT64_MAX, &settings.cache_limit, error) ||
+        !read_stop_timeout(given->stop_timeout, &settings.stop_timeout, error) ||
         !tw_state_dir(given->state_dir, state_dir, error) ||
         (!tw_key_dir(given->state_dir, settings.sandbox.key_dir, error) && given->listen) ||
         !choose_sandbox(given, &settings, error) ||
         (without && !tw_caps_clear(&(tw_caps){0}, without, error)) ||
         !(is_private ? adopt(given->private_socket, &settings.listener, error)
-                     : listen_on(given->socket, &settings, error)))
+                     : tw_service_socket(given->socket, &settings.listener, error)))
+        return false;
+    bool makes_socket = settings.listener < 0;
+    if (makes_socket && !listen_on(given->socket, &settings, error))
         return false;
     settings.spares = (unsigned)spares;
     allow_many_files();
@@ -136,7 +139,7 @@ static bool serve(const arguments *given, tw_error *error)
     // A private daemon with a warm worker has a program waiting. One without is only asked for its list.
     tw_catalog_probe(&catalog, backend, is_private && spares, state_dir);
     bool served = tw_supervise(&settings, &catalog, error);
-    if (!is_private)
+    if (makes_socket)
         unlink(given->socket);
     return served;
 }
@@ -152,12 +155,19 @@ int main(int argc, char **argv)
                        .warm = "2",
                        .cache_size = "1G"};
     const tw_option options[] = {
-        {"socket", &given.socket, false},          {"state-dir", &given.state_dir, false},
-        {"backend", &given.backend, false},        {"warm", &given.warm, false},
-        {"cache-size", &given.cache_size, false},  {"version", &given.version, true},
-        {"config", &given.config, false},          {"listen", &given.listen, false},
-        {"metrics", &given.metrics, false},        {"no-sandbox", &given.no_sandbox, true},
-        {"private", &given.private_socket, false}, {0},
+        {"socket", &given.socket, false},
+        {"state-dir", &given.state_dir, false},
+        {"backend", &given.backend, false},
+        {"warm", &given.warm, false},
+        {"cache-size", &given.cache_size, false},
+        {"version", &given.version, true},
+        {"config", &given.config, false},
+        {"listen", &given.listen, false},
+        {"metrics", &given.metrics, false},
+        {"no-sandbox", &given.no_sandbox, true},
+        {"private", &given.private_socket, false},
+        {"stop-timeout", &given.stop_timeout, false},
+        {0},
     };
     int operand = tw_options_parse(argc, argv, options, false, usage);
     if (operand < argc) {

@@ -112,7 +112,7 @@ static const char *print_body(const tw_host *host, const char *request, tw_text 
     const tw_view view = {.catalog = host->catalog, .drained = host->drained};
     bool serves = false;
     for (size_t i = 0; i < host->catalog->count; i++)
-        serves |= tw_view_uses(&view, i);
+        serves |= !host->is_stopping && tw_view_uses(&view, i);
     tw_text_puts(out, serves ? "ok\n" : "no device takes new contexts\n");
     return serves ? "200 OK" : "503 Service Unavailable";
 }

@@ -43,16 +43,22 @@ static void read_process_name(pid_t process, char *name, int room)
         fclose(file);
 }
 
-static bool identify_local(tw_host *host, int socket, tw_caller *caller, tw_error *error)
+static bool identify_local(tw_host *host, const char *tenant, int socket, tw_caller *caller, tw_error *error)
 {
     struct ucred local = credentials_of(socket);
-    caller->is_owner = local.uid == geteuid() || (!local.uid && !host->settings->sandbox.is_private);
+    caller->uses_own_socket = *tenant;
+    caller->is_owner =
+        !*tenant && (local.uid == geteuid() || (!local.uid && !host->settings->sandbox.is_private));
+    // The connection may be older than the settings.
+    if (*tenant && !tw_config_has_socket(&host->config, tenant))
+        return tw_fail(error, TW_NO_DEVICE, "tenant %s no longer has a socket", tenant);
     if (local.uid == (uid_t)-1 || (!caller->is_owner && !host->settings->serves_others))
         return tw_fail(error, TW_NO_DEVICE, "this daemon is private to user %u", geteuid());
     // Its id is 0 where the daemon cannot see the process.
     caller->pid = local.pid ? (uint32_t)local.pid : caller->pid;
     read_process_name(local.pid, caller->origin, sizeof caller->origin);
-    caller->tenant = tw_tenant_of_user(host, local.uid, error);
+    caller->tenant =
+        *tenant ? tw_tenant_named(host, tenant, error) : tw_tenant_of_user(host, local.uid, error);
     return caller->tenant;
 }
 
@@ -63,7 +69,7 @@ static bool identify(tw_host *host, const tw_peer *peer, int socket, const Tw__G
         (tw_caller){.pid = greeting->pid, .memory_limit = greeting->memory ? greeting->memory : TW_NO_LIMIT};
     memcpy(caller->origin, peer->address, sizeof caller->origin);
     if (peer->is_remote ? !(caller->tenant = tw_tenant_named(host, peer->tenant, error))
-                        : !identify_local(host, socket, caller, error))
+                        : !identify_local(host, peer->tenant, socket, caller, error))
         return false;
     caller->program = greeting->program ? greeting->program : caller->pid;
     return true;
@@ -125,6 +131,18 @@ static bool serve_request(tw_host *host, const tw_caller *caller, const Tw__Requ
     return true;
 }
 
+// A program that is under way may need further contexts in order to finish.
+static bool is_welcome(const tw_host *host, const tw_caller *caller, tw_error *error)
+{
+    if (!host->is_stopping)
+        return true;
+    tw_each_linked (tw_guest, guest, &host->guests) {
+        if (guest->caller.tenant == caller->tenant && guest->caller.program == caller->program)
+            return true;
+    }
+    return tw_fail(error, TW_NO_DEVICE, "the daemon is stopping, and takes no new programs");
+}
+
 // On success, the socket is closed or has a new owner.
 static bool answer(tw_host *host, const tw_peer *peer, int socket, const Tw__Greeting *greeting,
                    tw_error *error)
@@ -136,7 +154,8 @@ static bool answer(tw_host *host, const tw_peer *peer, int socket, const Tw__Gre
         return tw_fail(error, TW_NO_DEVICE, "the client speaks protocol %u, and the daemon %d",
                        greeting->version, TW_PROTOCOL_VERSION);
     if (greeting->open)
-        return tw_guest_open(host, &caller, greeting->open, socket, error);
+        return is_welcome(host, &caller, error) &&
+               tw_guest_open(host, &caller, greeting->open, socket, error);
     if (greeting->request)
         return serve_request(host, &caller, greeting->request, socket, error);
     if (!tw_places_list(host, &caller, greeting, socket, error))

@@ -4,7 +4,8 @@
 
 #include "server/host.h"
 
-// What the gate says of a connection. All zeros is a local one, whose credentials speak for it.
+// What the gate or a tenant's own socket says of a connection. All zeros is a local one, whose credentials
+// speak for it.
 typedef struct tw_peer {
     bool is_remote;
     char tenant[TW_MAX_TENANT_NAME + 1];

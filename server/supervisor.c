@@ -6,12 +6,14 @@
 #include <unistd.h>
 
 #include "common/log.h"
+#include "server/doors.h"
 #include "server/drain.h"
 #include "server/guests.h"
 #include "server/metrics.h"
 #include "server/net/gate.h"
 #include "server/pool.h"
 #include "server/requests.h"
+#include "server/service.h"
 #include "server/speed.h"
 #include "server/tenants.h"
 #include "server/turns.h"
@@ -19,16 +21,15 @@
 enum {
     // Connections that have not finished their greeting. A new one pushes out the oldest.
     MAX_VISITORS = 256,
-    ACCEPTS_PER_TURN = 16,
-    ACCEPT_PAUSE_MS = 100,
+    STOP_CHECK_MS = 50,
 };
 
 typedef struct supervisor {
     tw_host host; // first, so that the loop's data leads to both
     tw_gate *gate;
     tw_metrics *metrics;
-    uv_poll_t listener;
-    uv_timer_t pause;
+    uv_timer_t heartbeat, stop;
+    uint64_t stop_began_at;
     uv_signal_t signals[3];
     TAILQ_HEAD(, visitor) visitors; // oldest first
     unsigned visitor_count;
@@ -114,31 +115,11 @@ static void on_relayed(void *data, int socket, const char *tenant, const char *a
     admit(data, socket, &peer);
 }
 
-static void on_pause_over(uv_timer_t *timer);
-
-static void on_connection(uv_poll_t *poll, int status, int events)
+static void on_local(tw_host *host, int socket, const char *tenant)
 {
-    (void)status;
-    (void)events;
-    supervisor *self = poll->loop->data;
-    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        int socket = accept4(self->host.settings->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-        if (socket < 0) {
-            // Out of descriptors, the listener stays readable, and the loop would spin.
-            if (errno != EAGAIN) {
-                uv_poll_stop(poll);
-                uv_timer_start(&self->pause, on_pause_over, ACCEPT_PAUSE_MS, 0);
-            }
-            return;
-        }
-        admit(self, socket, &(tw_peer){0});
-    }
-}
-
-static void on_pause_over(uv_timer_t *timer)
-{
-    supervisor *self = timer->loop->data;
-    uv_poll_start(&self->listener, UV_READABLE, on_connection);
+    tw_peer peer = {0};
+    snprintf(peer.tenant, sizeof peer.tenant, "%s", tenant);
+    admit(host->loop.data, socket, &peer);
 }
 
 static void shut_down(supervisor *self)
@@ -146,8 +127,8 @@ static void shut_down(supervisor *self)
     tw_host *host = &self->host;
     for (size_t i = 0; i < TW_COUNT(self->signals); i++)
         uv_close((uv_handle_t *)&self->signals[i], NULL);
-    uv_close((uv_handle_t *)&self->listener, NULL);
-    uv_close((uv_handle_t *)&self->pause, NULL);
+    uv_close((uv_handle_t *)&self->stop, NULL);
+    tw_doors_close(host);
     tw_gate_close(self->gate);
     tw_metrics_close(self->metrics);
     while (!TAILQ_EMPTY(&self->visitors))
@@ -162,13 +143,35 @@ static void shut_down(supervisor *self)
     }
 }
 
+static void on_stop_check(uv_timer_t *timer)
+{
+    supervisor *self = timer->loop->data;
+    if (!self->host.guest_count || tw_now() - self->stop_began_at >= self->host.settings->stop_timeout)
+        shut_down(self);
+}
+
+// A second signal does not wait.
+static void stop(supervisor *self)
+{
+    tw_host *host = &self->host;
+    if (host->is_stopping || !host->settings->stop_timeout) {
+        shut_down(self);
+        return;
+    }
+    host->is_stopping = true;
+    self->stop_began_at = tw_now();
+    tw_service_stopping(host->guest_count);
+    tw_log("stopping once %u contexts have closed", host->guest_count);
+    uv_timer_start(&self->stop, on_stop_check, 0, STOP_CHECK_MS);
+}
+
 static void on_signal(uv_signal_t *signal, int number)
 {
     tw_error ignored; // it is logged
     if (number == SIGHUP)
         (void)tw_request_reload(signal->loop->data, &ignored);
     else
-        shut_down(signal->loop->data);
+        stop(signal->loop->data);
 }
 
 // Only a choice among several needs speeds.
@@ -219,33 +222,37 @@ static bool open_doors(supervisor *self, tw_error *error)
 {
     tw_host *host = &self->host;
     const tw_settings *settings = host->settings;
-    if (!tw_tenants_configure(host, error) ||
+    if (!tw_doors_open_main(host, error) || !tw_tenants_configure(host, error) ||
         (settings->metrics && !tw_metrics_open(&self->metrics, host, settings->metrics, error)) ||
         (settings->listen &&
          !(self->gate = tw_gate_open(&host->loop, settings->listen, settings->sandbox.key_dir, on_relayed,
                                      self, error))) ||
         !warm_up(host, error))
         return false;
-    on_pause_over(&self->pause);
-    if (!settings->sandbox.is_private)
+    // A private daemon has its program's environment, which may be that of a service.
+    if (!settings->sandbox.is_private) {
         announce(host);
+        tw_service_ready(&self->heartbeat);
+    }
     return true;
 }
 
 bool tw_supervise(const tw_settings *settings, const tw_catalog *catalog, tw_error *error)
 {
     static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
-    supervisor self = {.host = {.settings = settings, .catalog = catalog, .started_at = tw_now()}};
+    supervisor self = {
+        .host = {.settings = settings, .catalog = catalog, .admit = on_local, .started_at = tw_now()}};
     tw_host *host = &self.host;
     TAILQ_INIT(&self.visitors);
+    TAILQ_INIT(&host->doors);
     TAILQ_INIT(&host->tenants);
     TAILQ_INIT(&host->guests);
     TAILQ_INIT(&host->workers);
     int failure = uv_loop_init(&host->loop);
-    if (failure || (failure = uv_poll_init(&host->loop, &self.listener, settings->listener)))
-        return tw_fail(error, TW_UNKNOWN, "cannot watch the socket: %s", uv_strerror(failure));
+    if (failure)
+        return tw_fail(error, TW_UNKNOWN, "cannot make an event loop: %s", uv_strerror(failure));
     host->loop.data = &self;
-    uv_timer_t *timers[] = {&host->refill, &host->audit, &self.pause};
+    uv_timer_t *timers[] = {&host->refill, &host->audit, &self.heartbeat, &self.stop};
     for (size_t i = 0; i < TW_COUNT(timers); i++)
         uv_timer_init(&host->loop, timers[i]);
     // The loop ends with the last worker.
@@ -263,6 +270,7 @@ bool tw_supervise(const tw_settings *settings, const tw_catalog *catalog, tw_err
     uv_run(&host->loop, UV_RUN_DEFAULT);
     uv_close((uv_handle_t *)&host->refill, NULL);
     uv_close((uv_handle_t *)&host->audit, NULL);
+    uv_close((uv_handle_t *)&self.heartbeat, NULL);
     tw_turns_close(host);
     uv_run(&host->loop, UV_RUN_DEFAULT);
     uv_loop_close(&host->loop);

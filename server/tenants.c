@@ -6,7 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "server/doors.h"
+#include "server/guests.h"
 #include "server/ledger.h"
+#include "server/pool.h"
 #include "server/turns.h"
 
 static void take_rules(const tw_host *host, tw_tenant *tenant)
@@ -15,17 +18,25 @@ static void take_rules(const tw_host *host, tw_tenant *tenant)
     tenant->highest_quota = TW_MAX(tenant->highest_quota, tenant->rules.memory);
 }
 
-tw_tenant *tw_tenant_named(tw_host *host, const char *name, tw_error *error)
+static tw_tenant *find(const tw_host *host, const char *name)
 {
     tw_each_linked (tw_tenant, known, &host->tenants) {
         if (!strcmp(known->name, name))
             return known;
     }
+    return NULL;
+}
+
+tw_tenant *tw_tenant_named(tw_host *host, const char *name, tw_error *error)
+{
+    tw_tenant *tenant = find(host, name);
+    if (tenant)
+        return tenant;
     if (!tw_tenant_name_is_valid(name)) {
         tw_error_set(error, TW_NOT_PERMITTED, "a tenant's name has " TW_TENANT_NAME_RULE);
         return NULL;
     }
-    tw_tenant *tenant = calloc(1, sizeof *tenant + host->card_count * sizeof(tw_account));
+    tenant = calloc(1, sizeof *tenant + host->card_count * sizeof(tw_account));
     if (!tenant) {
         tw_error_set(error, TW_OUT_OF_MEMORY, "the daemon is out of memory");
         return NULL;
@@ -53,15 +64,63 @@ tw_tenant *tw_tenant_of_user(tw_host *host, uid_t user, tw_error *error)
     return tw_tenant_named(host, name ? name : fallback, error);
 }
 
-bool tw_tenants_configure(tw_host *host, tw_error *error)
+void tw_tenant_shut_out(tw_host *host, const char *name)
+{
+    tw_tenant *tenant = find(host, name);
+    if (!tenant)
+        return;
+    tenant->is_shut_out = true;
+    tenant->favourites = (tw_device_set){0};
+    tw_each_linked (tw_worker, worker, &host->workers) {
+        if (worker->tenant == tenant && !worker->guest)
+            tw_worker_kill(worker);
+        else if (worker->tenant == tenant && worker->guest->caller.uses_own_socket)
+            tw_guest_end(worker->guest, &(tw_error){TW_LAUNCH_FAILED, "this tenant's socket was taken away"});
+    }
+}
+
+static bool is_in_use(const tw_host *host, const tw_tenant *tenant)
+{
+    // A drain's report points at names.
+    bool is_used = tenant->guests || host->drain;
+    tw_each_linked (tw_worker, worker, &host->workers)
+        is_used |= worker->tenant == tenant;
+    return is_used;
+}
+
+// Each pod is a tenant of its own, so they would pile up.
+static void forget_the_shut_out(tw_host *host)
+{
+    for (tw_tenant *tenant = TAILQ_FIRST(&host->tenants), *next; tenant; tenant = next) {
+        next = TAILQ_NEXT(tenant, link);
+        tenant->is_shut_out &= !tw_config_has_socket(&host->config, tenant->name);
+        if (!tenant->is_shut_out || is_in_use(host, tenant))
+            continue;
+        TAILQ_REMOVE(&host->tenants, tenant, link);
+        free(tenant);
+    }
+}
+
+static bool replace_config(tw_host *host, tw_error *error)
 {
     const char *path = host->settings->config_path;
-    if (!path || (host->settings->config_is_optional && access(path, F_OK) && errno == ENOENT)) {
-        tw_config_free(&host->config);
-        tw_config_init(&host->config, host->catalog);
-    } else if (!tw_config_load(&host->config, path, host->catalog, error)) {
+    bool has_none = !path || (host->settings->config_is_optional && access(path, F_OK) && errno == ENOENT);
+    tw_config fresh;
+    tw_config_init(&fresh, host->catalog);
+    bool is_good = has_none || (tw_config_load(&fresh, path, host->catalog, error) &&
+                                tw_doors_open_for(host, &fresh, error));
+    tw_config_free(is_good ? &host->config : &fresh);
+    if (is_good)
+        host->config = fresh;
+    tw_doors_close_unwanted(host);
+    return is_good;
+}
+
+bool tw_tenants_configure(tw_host *host, tw_error *error)
+{
+    if (!replace_config(host, error))
         return false;
-    }
+    forget_the_shut_out(host);
     tw_each_linked (tw_tenant, tenant, &host->tenants)
         take_rules(host, tenant);
     tw_each_linked (tw_worker, worker, &host->workers) {

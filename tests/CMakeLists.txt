@@ -44,6 +44,7 @@ add_subdirectory(clients)
 add_subdirectory(libs)
 add_subdirectory(bench)
 add_subdirectory(net)
+add_subdirectory(ship)
 
 add_executable(example_saxpy ../examples/saxpy.c)
 set_target_properties(example_saxpy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -9,6 +9,8 @@ TEST_PACKAGES=(
     mesa-vulkan-drivers
     # For tests/clients: a second compiler of PTX, and the headers with which Triton builds its launcher.
     clang-14 python3-dev
+    # For tests/ship.
+    dpkg-dev file python3-grpcio python3-protobuf python3-yaml runc systemd
     # For tests/net.
     iproute2 util-linux openssl
 )
@@ -84,6 +86,13 @@ use_cpu_devices() {
     export OCL_ICD_VENDORS=${OCL_ICD_VENDORS:-/etc/OpenCL/vendors/pocl.icd}
 }
 
+# Debian has no Helm. Without it, the chart's test is skipped.
+fetch_helm() {
+    micromamba create --yes --quiet --prefix "$1/conda" --override-channels --channel conda-forge kubernetes-helm
+    cp "$1/conda/bin/helm" "$1"
+    rm -r "$1/conda"
+}
+
 # Sets NVCC. The tests use options and headers of CUDA 13.
 find_nvcc() {
     NVCC=$(command -v nvcc) && [[ $("$NVCC" --version) == *"release 13."* ]] && return
@@ -101,5 +110,7 @@ install_test_needs() {
     provide cudart/13.0 fetch_runtime nvidia-cuda-runtime==13.0.96
     provide cudart/13.2 fetch_runtime nvidia-cuda-runtime==13.2.86
     provide clients fetch_clients
+    ! command -v micromamba >/dev/null || provide helm fetch_helm
+    PATH+=:$DEPS/helm
     provide libs unpack_wheels --no-deps -r tests/libs/requirements.txt
 }
