@@ -222,5 +222,6 @@ void tw_relay_send_changes(tw_relay *relay, bool is_awaited)
     send_patches(relay,
                  tw_mirror_lone_changes(mirror, is_awaited ? mirror->lone_count : earlier, relay->patches));
     uint64_t end = tw_now();
-    relay->next_look = end + TW_MAX(LOOK_PAUSE_FACTOR * (end - start), SHORTEST_LOOK_PAUSE);
+    relay->look_pause = TW_MAX(LOOK_PAUSE_FACTOR * (end - start), SHORTEST_LOOK_PAUSE);
+    relay->next_look = end + relay->look_pause;
 }

@@ -39,7 +39,8 @@ struct tw_relay {
 
     bool is_held; // a frame is waiting
     tw_spin fresh_spin, spin;
-    uint64_t next_look; // at exposed memory, while nobody is known to wait for that
+    uint64_t look_pause; // longer when looks take longer
+    uint64_t next_look;  // at exposed memory, while nobody is known to wait for that
     tw_decoder decoder;
     tw_frame arrival;
     tw_patch patches[TW_MAX_PATCHES];

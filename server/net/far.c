@@ -106,6 +106,8 @@ static bool take_command(tw_relay *relay, const tw_frame *frame)
     far->is_offered = false;
     far->asked += command->wants_reply != 0;
     tw_effect effect = tw_mirror_effect(&relay->mirror, command, frame->header.bulk_bytes);
+    if (effect.is_free && relay->mirror.last_free <= far->looked_at)
+        far->busy_since = tw_now();
     tw_mirror_follow(&relay->mirror, command, &effect);
     return true;
 }
@@ -134,6 +136,14 @@ static uint64_t send_results(tw_relay *relay, uint64_t done, uint64_t enough)
     return done;
 }
 
+// With work still running nobody may be waiting, and a look would delay the one that follows its end.
+static bool is_too_soon(const tw_far *far, uint64_t done)
+{
+    const tw_relay *relay = &far->relay;
+    uint64_t due = done > far->looked_at ? 0 : far->busy_since + relay->look_pause;
+    return done < relay->mirror.commands && tw_now() < TW_MAX(due, relay->next_look);
+}
+
 // The client learns that a command is done only after everything that it wrote.
 static bool report(tw_far *far)
 {
@@ -143,8 +153,7 @@ static bool report(tw_far *far)
     done = TW_MIN(done, relay->mirror.commands);
     Tw__Note news = *TW_NOTE(REPORT, .notices = shared->notices, .last_words = shared->last_words);
     bool must_look = relay->mirror.last_free > far->looked_at && tw_mirror_has_exposed(&relay->mirror);
-    // With work still running nobody may be waiting, and a look takes time.
-    if (must_look && done < relay->mirror.commands && tw_now() < relay->next_look && !news.last_words)
+    if (must_look && !news.last_words && is_too_soon(far, done))
         return false;
     // What a look finds may announce any of them.
     news.done = send_results(relay, done, must_look ? UINT64_MAX : BYTES_PER_REPORT);

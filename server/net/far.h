@@ -15,7 +15,8 @@ typedef struct tw_far {
     uint64_t placing; // the one that tells where the offered segment lies
     bool is_offered;  // the worker has the segment of the command that is waiting
 
-    uint64_t looked_at; // what was done before the last look at exposed memory
+    uint64_t looked_at;  // what was done before the last look at exposed memory
+    uint64_t busy_since; // when the first command after that came
     Tw__Note reported;
     uint8_t reply[TW_MAX_BULK];
 } tw_far;
