@@ -4,7 +4,8 @@
 
 enum {
     // Code that counts from 1 points to an element before its array.
-    LARGEST_ELEMENT = 16
+    LARGEST_ELEMENT = 16,
+    BLOCK_BYTES = 512,
 };
 
 bool tw_reach_note(tw_mirror *mirror, const tw_host_block *block)
@@ -36,16 +37,35 @@ static void want(tw_mirror *mirror, uint64_t pointer)
     tw_region_set(region, first * TW_GRANULE, (end - first) * TW_GRANULE, TW_WANTED);
 }
 
+// Whether any half of a word is the upper half of a pointer in the range. Unlike the search itself, this loop
+// is vectorised, which keeps it from slowing uploads.
+static bool may_point(const uint8_t bytes[BLOCK_BYTES], uint64_t low, uint64_t high)
+{
+    uint32_t first = (uint32_t)(low >> 32), span = (uint32_t)(high >> 32) - first, found = 0;
+    for (size_t at = 0; at < BLOCK_BYTES; at += sizeof found) {
+        uint32_t half;
+        memcpy(&half, bytes + at, sizeof half);
+        found |= half - first <= span ? UINT32_MAX : 0;
+    }
+    return found;
+}
+
 void tw_reach_search(tw_mirror *mirror, const uint8_t *bytes, size_t size, size_t step)
 {
     if (!mirror->count)
         return;
     const tw_region *last = &mirror->regions[mirror->count - 1];
-    uint64_t low = mirror->regions[0].pointer - LARGEST_ELEMENT, span = last->pointer + last->size - low;
-    for (size_t at = 0; at + sizeof(uint64_t) <= size; at += step) {
+    uint64_t low = mirror->regions[0].pointer - LARGEST_ELEMENT, high = last->pointer + last->size;
+    for (size_t at = 0; at + sizeof(uint64_t) <= size;) {
+        if (step == sizeof(uint64_t) && at % BLOCK_BYTES == 0 && size - at >= BLOCK_BYTES &&
+            !may_point(bytes + at, low, high)) {
+            at += BLOCK_BYTES;
+            continue;
+        }
         uint64_t word;
         memcpy(&word, bytes + at, sizeof word);
-        if (__builtin_expect(word - low <= span, false)) {
+        at += step;
+        if (word - low <= high - low) {
             want(mirror, word - 1); // it may be an array's end
             want(mirror, word);
             want(mirror, word + LARGEST_ELEMENT);
