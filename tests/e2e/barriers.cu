@@ -1,6 +1,8 @@
 // __syncthreads in loops, branches and called functions, and after some threads have exited.
 #include "twin.cuh"
 
+#include <algorithm>
+
 constexpr u32 THREADS = 160;
 
 __shared__ u32 board[THREADS];
@@ -68,9 +70,53 @@ HD void after_exits(Log &log, u32 t)
     }
 }
 
+// Threads past `count` return first, and so do whole blocks. They must then touch nothing, not even `turns`,
+// which has a word only for each block with work, and must not go round the loop whose end they never loaded.
+__global__ void past_the_end(const u32 *in, const u32 *turns, u32 *out, u32 *returned, u32 count)
+{
+    u32 t = blockIdx.x * THREADS + threadIdx.x, last = min(count - blockIdx.x * THREADS, THREADS) - 1;
+    if (t >= count) {
+        atomicAdd(returned, 1);
+        return;
+    }
+    u32 value = in[t];
+    if (value % 7 == 0 && threadIdx.x && threadIdx.x != last)
+        return;
+    for (u32 turn = turns[(size_t)blockIdx.x << (blockIdx.x * THREADS < count ? 0 : 40)]; turn; turn--) {
+        for (u32 rest = in[t] % 4 + 1; rest != 1; rest--)
+            value = mix(value);
+        value += exchange(value, turn % 2 ? last : 0);
+    }
+    out[t] = value;
+}
+
+static void check_past_the_end()
+{
+    const u32 count = 2 * THREADS + 37, blocks = 5;
+    std::vector<u32> expected = tabulate(blocks * THREADS, [&](u32 t) { return t < count ? mix(t) : 0; });
+    Array<u32> in(expected), turns(std::vector<u32>{1, 2, 3}), out(blocks * THREADS), returned(1);
+    past_the_end<<<blocks, THREADS>>>(in, turns, out, returned, count);
+    for (u32 first = 0; first < count; first += THREADS) {
+        u32 end = std::min(first + THREADS, count);
+        for (u32 turn = first / THREADS + 1; turn; turn--) {
+            for (u32 t = first; t < end; t++)
+                for (u32 rest = mix(t) % 4; rest; rest--)
+                    expected[t] = mix(expected[t]);
+            u32 passed = expected[turn % 2 ? end - 1 : first];
+            for (u32 t = first; t < end; t++)
+                expected[t] += passed;
+        }
+        for (u32 t = first + 1; t < end - 1; t++)
+            expected[t] = mix(t) % 7 ? expected[t] : 0;
+    }
+    EXPECT_EACH(out.read(), expected[i]);
+    EXPECT(returned.read()[0] == blocks * THREADS - count);
+}
+
 int main()
 {
     TWIN(all_present, 5, THREADS);
     TWIN(after_exits, 3, THREADS);
+    check_past_the_end();
     return finish();
 }

@@ -44,15 +44,9 @@ void tw_lower_leftovers(tw_ir *ir)
     tw_variable **variables = tw_new(ir->arena, tw_variable *, count);
     tw_rewrite(ir, confine, variables);
     tw_block *start = tw_begin_entry(ir);
-    for (uint32_t i = 0; i < count; i++) {
-        if (!variables[i])
-            continue;
-        tw_value *zero = I32(0);
-        SET(variables[i],
-            variables[i]->type == TW_V4
-                ? tw_emit(ir, (tw_value){.op = TW_VECTOR, .type = TW_V4, .arg = {zero, zero, zero, zero}})
-                : CONSTANT(variables[i]->type, 0));
-    }
+    for (uint32_t i = 0; i < count; i++)
+        if (variables[i])
+            SET(variables[i], CONSTANT(variables[i]->type, 0));
     clear(ir, TW_LOCAL, I32(0), 1);
     clear(ir, TW_SHARED, THREAD(), ir->threads);
     if (ir->shared_bytes)

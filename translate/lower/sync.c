@@ -37,16 +37,21 @@ static facts analyse(tw_ir *ir)
     return f;
 }
 
+bool tw_has_divergent_barrier(const tw_ir *ir, const tw_spreads *divergence)
+{
+    tw_each (i, ir->blocks)
+        tw_each_value (value, ir->blocks.at[i])
+            if (value->op == TW_BARRIER && divergence->blocks[value->block->id])
+                return true;
+    return false;
+}
+
 // Threads at a barrier that only some reach may be meeting the others at any other, and then none cuts.
 static void cut_into_regions(tw_ir *ir)
 {
     const facts f = analyse(ir);
-    bool has_divergent_barrier = false;
-    tw_each (i, ir->blocks)
-        tw_each_value (value, ir->blocks.at[i])
-            has_divergent_barrier |= value->op == TW_BARRIER && f.divergence.blocks[value->block->id];
-    tw_find_regions(ir,
-                    has_divergent_barrier ? tw_new(ir->arena, bool, ir->block_count) : f.can_hold_barrier);
+    tw_find_regions(ir, tw_has_divergent_barrier(ir, &f.divergence) ? tw_new(ir->arena, bool, ir->block_count)
+                                                                    : f.can_hold_barrier);
 }
 
 static bool is_polling(const facts *f, const tw_block *block)
@@ -179,6 +184,8 @@ bool tw_lower_sync(tw_ir *ir, tw_error *error)
     if (!tw_find_loops(ir, error))
         return false;
     tw_relax_fenced_loads(ir);
+    if (tw_keep_returned_threads(ir) && !tw_find_loops(ir, error))
+        return false;
     cut_into_regions(ir);
     if (!tw_find_loops(ir, error))
         return false;

@@ -28,6 +28,10 @@ static inline bool tw_is_warp_op(const tw_value *value)
     return value->op >= TW_WARP_SYNC && value->op <= TW_ACTIVE_MASK;
 }
 
+bool tw_has_divergent_barrier(const tw_ir *ir, const tw_spreads *divergence);
+// Where that makes all threads reach each barrier, those that return early go on with nothing to do. Needs
+// the loops, and is true if it changed them.
+bool tw_keep_returned_threads(tw_ir *ir);
 // Moves each barrier for which `cuts` is true to a block of its own, and gives a region to every block but
 // those, the entry and the exit. `cuts` is by block id.
 void tw_find_regions(tw_ir *ir, const bool *cuts);
