@@ -91,7 +91,9 @@ bool tw_daemon_name(tw_daemon *daemon, bool *is_named, tw_error *error)
     if (!tw_servers_parse(daemon->url, &servers, error))
         return false;
     daemon->servers = servers;
+    char *earlier = anchored;
     daemon->url = anchored = tw_servers_anchor(daemon->url);
+    free(earlier);
     return anchored || tw_fail(error, TW_OUT_OF_MEMORY, "out of memory");
 }
 
