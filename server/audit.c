@@ -7,6 +7,7 @@
 #include "proto/spin.h"
 #include "server/guests.h"
 #include "server/ledger.h"
+#include "server/pool.h"
 #include "server/turns.h"
 
 // A CPU's kernel is stopped outside its turns. A GPU's can only be ended.
@@ -120,6 +121,9 @@ static void inspect(tw_worker *worker, tw_card *card, uint64_t now, uint64_t ela
                               stray * tw_processors() > TOLERATED_STRAY ? stray : 0);
     }
     seen->allowed_ns = worker->seat.allowed_ns;
+    // A process that it started may have woken it.
+    if (worker->is_stopped)
+        tw_worker_signal(worker, SIGSTOP);
 
     tw_error cause;
     if (!worker->host->settings->sandbox.is_private && tw_is_serving(worker) &&

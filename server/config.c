@@ -264,9 +264,10 @@ static bool set(reader *self, section *place, const char *name, char *text)
 static int on_setting(void *data, const char *heading, const char *name, const char *value)
 {
     reader *self = data;
+    int heading_line = self->heading_line ? self->heading_line : self->line;
     section *place = find_section(self, heading);
     if (!place)
-        self->bad_line = self->heading_line ? self->heading_line : self->line;
+        self->bad_line = heading_line;
     else if (!place->tenant != self->reads_tenants && !set(self, place, name, unquote(copy_of(self, value))))
         self->bad_line = self->line;
     return true;

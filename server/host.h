@@ -44,7 +44,7 @@ typedef struct tw_site {
     tw_usage usage;
 } tw_site;
 
-// It lasts as long as the daemon, unless its socket is taken away.
+// It lasts as long as the daemon, unless its socket is taken away or there are too many.
 typedef struct tw_tenant {
     TAILQ_ENTRY(tw_tenant) link;
     char name[TW_MAX_TENANT_NAME + 1];

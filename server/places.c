@@ -8,11 +8,12 @@
 // A context that does nothing now probably will, and so will a program that was just sent to a device.
 #define IDLE_LOAD 0.25
 #define EXPECTATION TW_SECOND
+#define ALL_ABILITIES 0xf
 
 static uint32_t abilities_of(const tw_device_info *device)
 {
-    return (uint32_t)(device->maps_host_memory | tw_has_virtual_memory(device) << 1 |
-                      tw_has(&device->caps, TW_HAS_ADDRESSES) << 2 | tw_has(&device->caps, TW_HAS_F64) << 3);
+    return (device->maps_host_memory ? 1U : 0) | (tw_has_virtual_memory(device) ? 2U : 0) |
+           (tw_has(&device->caps, TW_HAS_ADDRESSES) ? 4U : 0) | (tw_has(&device->caps, TW_HAS_F64) ? 8U : 0);
 }
 
 static double load_on(const tw_host *host, size_t device, uint64_t now)
@@ -68,7 +69,7 @@ static void narrow(tw_view *view, const tw_device_set *chosen)
 static void keep_best(tw_host *host, const tw_caller *caller, tw_view *view)
 {
     uint64_t bytes = caller->memory_limit == TW_NO_LIMIT ? 0 : caller->memory_limit, now = tw_now();
-    size_t best = choose(host, view, &(tw_needs){0xf, bytes, caller->tenant->rules.terms.weight});
+    size_t best = choose(host, view, &(tw_needs){ALL_ABILITIES, bytes, caller->tenant->rules.terms.weight});
     if (best == host->catalog->count)
         return;
     tw_site *site = &host->sites[best];

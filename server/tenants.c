@@ -27,6 +27,29 @@ static tw_tenant *find(const tw_host *host, const char *name)
     return NULL;
 }
 
+static bool is_in_use(const tw_host *host, const tw_tenant *tenant)
+{
+    // A drain's report points at names.
+    bool is_used = tenant->guests || host->drain;
+    tw_each_linked (tw_worker, worker, &host->workers)
+        is_used |= worker->tenant == tenant;
+    return is_used;
+}
+
+// One user can have thousands of user ids, so the tenant that has been away longest is forgotten.
+static void make_room(tw_host *host)
+{
+    unsigned count = 0;
+    tw_each_linked (tw_tenant, tenant, &host->tenants)
+        count++;
+    tw_tenant *oldest = NULL;
+    tw_each_linked (tw_tenant, tenant, &host->tenants)
+        oldest = count >= TW_MAX_CONTEXTS && !is_in_use(host, tenant) ? tenant : oldest;
+    if (oldest)
+        TAILQ_REMOVE(&host->tenants, oldest, link);
+    free(oldest);
+}
+
 tw_tenant *tw_tenant_named(tw_host *host, const char *name, tw_error *error)
 {
     tw_tenant *tenant = find(host, name);
@@ -36,6 +59,7 @@ tw_tenant *tw_tenant_named(tw_host *host, const char *name, tw_error *error)
         tw_error_set(error, TW_NOT_PERMITTED, "a tenant's name has " TW_TENANT_NAME_RULE);
         return NULL;
     }
+    make_room(host);
     tenant = calloc(1, sizeof *tenant + host->card_count * sizeof(tw_account));
     if (!tenant) {
         tw_error_set(error, TW_OUT_OF_MEMORY, "the daemon is out of memory");
@@ -79,15 +103,6 @@ void tw_tenant_shut_out(tw_host *host, const char *name)
     }
 }
 
-static bool is_in_use(const tw_host *host, const tw_tenant *tenant)
-{
-    // A drain's report points at names.
-    bool is_used = tenant->guests || host->drain;
-    tw_each_linked (tw_worker, worker, &host->workers)
-        is_used |= worker->tenant == tenant;
-    return is_used;
-}
-
 // Each pod is a tenant of its own, so they would pile up.
 static void forget_the_shut_out(tw_host *host)
 {
@@ -120,7 +135,6 @@ bool tw_tenants_configure(tw_host *host, tw_error *error)
 {
     if (!replace_config(host, error))
         return false;
-    forget_the_shut_out(host);
     tw_each_linked (tw_tenant, tenant, &host->tenants)
         take_rules(host, tenant);
     tw_each_linked (tw_worker, worker, &host->workers) {
@@ -129,12 +143,15 @@ bool tw_tenants_configure(tw_host *host, tw_error *error)
     }
     for (size_t i = 0; i < host->card_count; i++)
         tw_turns_decide(&host->cards[i]);
+    forget_the_shut_out(host);
     return true;
 }
 
 void tw_tenants_free(tw_host *host)
 {
-    for (tw_tenant *tenant; (tenant = TAILQ_FIRST(&host->tenants)); free(tenant))
-        TAILQ_REMOVE(&host->tenants, tenant, link);
+    for (tw_tenant *tenant = TAILQ_FIRST(&host->tenants), *next; tenant; tenant = next) {
+        next = TAILQ_NEXT(tenant, link);
+        free(tenant);
+    }
     tw_config_free(&host->config);
 }

@@ -268,8 +268,11 @@ int tw_worker_main(void)
     self.session.socket = order.descriptors[0];
     if (order.kind == TW_NOTE_ARRIVE)
         arrive(&self, &order, &error);
-    if ((order.kind == TW_NOTE_ARRIVE || welcome(&self, order.window, &error)) && !serve(&self, &error))
-        tw_log("dropped a client: %s", error.message);
+    if ((order.kind == TW_NOTE_ARRIVE || welcome(&self, order.window, &error)) && !serve(&self, &error)) {
+        tw_tether_tell(TW_NOTE_FAULT, &error);
+        if (self.briefing.sandbox.is_private)
+            tw_log("dropped a client: %s", error.message);
+    }
 
     // Closing would wait for work that may never end, and that nobody wants any more.
     if (self.session.busy || self.session.fault.status)

@@ -40,7 +40,7 @@ class Case(unittest.TestCase):
         return house
 
     def assertSays(self, result, status, *words):
-        self.assertEqual(result.returncode, status, result.stderr)
+        self.assertEqual(result.returncode, status, result.stdout + result.stderr)
         for word in words:
             self.assertIn(word, result.stdout + result.stderr)
 
@@ -125,6 +125,13 @@ class Limits(Case):
             self.assertEqual((seen["state"], seen["device_bytes"], seen["host_bytes"]), ("evicted", 0, held))
             self.assertEqual(house.context(awake)["device_bytes"], held)
         self.assertEqual(ann.ask("allocate", 30)[0], OUT_OF_MEMORY)
+        ann.close()
+        # Both devices are the CPU, and so share one limit.
+        self.assertSays(house.telewarp("drain", 0), 1, "left on the device")
+        house.write()
+        self.assertSays(house.telewarp("reload"), 0)
+        self.assertSays(house.telewarp("drain", 0), 0, "of bob moved")
+        bob.do("walk", 2)
 
 
 class Turns(Case):
