@@ -109,8 +109,10 @@ typedef struct tw_backend {
     // With overlaps_copies: moves the open batch, which is empty, out of the kernels' lane.
     void (*use_lane)(tw_device *device, tw_lane lane);
     // Starts the open batch once each lane has finished the batch that `after` names, and opens the next,
-    // whose slot is free. Serials count from 1. The host sees what a finished batch wrote.
-    void (*submit)(tw_device *device, uint64_t serial, const uint64_t after[TW_LANES]);
+    // whose slot is free. Serials count from 1. When a batch `is_closed`, the host sees what it and
+    // earlier ones wrote once it has finished. After any other, the next needs a barrier unless it has
+    // finished.
+    void (*submit)(tw_device *device, uint64_t serial, const uint64_t after[TW_LANES], bool is_closed);
     // The serial up to which all batches have finished, after waiting up to `wait_ns` for `wanted`. Once the
     // device is lost, all batches count as finished.
     uint64_t (*finished)(tw_device *device, uint64_t wanted, uint64_t wait_ns);

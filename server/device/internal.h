@@ -101,6 +101,7 @@ struct tw_context {
     bool is_relocated, table_is_stale;
     tw_memory table;
     bool is_evicted;
+    bool has_exposed_memory; // it has had some that kernels write and the host or another process reads
 
     tw_arena arena;
     tw_list(tw_segment *) segments; // by position
@@ -213,7 +214,8 @@ bool tw_sharing_offer(tw_context *context, tw_sharing *sharing, int descriptor, 
 // The descriptor of another context's offer, or -1.
 int tw_sharing_accept(tw_context *context, const tw_offer *name, uint64_t *bytes, tw_error *error);
 void tw_sharing_end(tw_context *context, const tw_sharing *sharing);
-bool tw_sharing_check(const tw_context *context, tw_error *error);
+// Fails where memory cannot be shared.
+bool tw_sharing_begin(tw_context *context, tw_error *error);
 
 // ferry.c
 

@@ -158,9 +158,11 @@ static bool dispatch(tw_context *context, uint32_t stream, const tw_launch *laun
     uint32_t flags = variant->needs.flags;
     size_t size = launch->kernel->info.parameter_bytes;
     bool staged = flags & TW_NEEDS_PARAMETERS_IN_MEMORY && !context->parameters.size;
+    bool stays_on_device =
+        !context->info.is_cpu && !context->has_exposed_memory && !launch->kernel->program->takes_addresses;
     double waves = (double)TW_MAX(blocks_of(groups), variant->wave) / variant->wave;
     if (!tw_queue_step(context, stream, .staged_bytes = staged ? size : 0, .cost = &variant->cost,
-                       .units = waves))
+                       .units = waves, .stays_on_device = stays_on_device))
         return false;
     if (staged)
         arguments->header.parameters = tw_place_address(tw_queue_stage(context, launch->parameters, size));

@@ -94,9 +94,11 @@ static bool compile(tw_context *context, const tw_kernel *kernel, tw_key key, tw
                     tw_error *error)
 {
     tw_translation translation = {0};
+    uint64_t start = tw_now();
     if (!tw_translate(kernel->program->module, kernel->name, &variant->shape, &context->info.caps,
                       tw_validating() ? TW_VALIDATE : 0, &translation, error))
         return false;
+    uint64_t translated = tw_now();
     dump(context, kernel, &variant->shape, key, &translation.code);
     variant->needs = translation.needs;
     tw_text parts[PART_COUNT] = {
@@ -105,6 +107,9 @@ static bool compile(tw_context *context, const tw_kernel *kernel, tw_key key, tw
     };
     variant->pipeline = context->backend->build(context->device, &translation, &(tw_text){0},
                                                 context->cache.limit ? &parts[BINARY] : NULL, error);
+    if (tw_environment("TELEWARP_LOG"))
+        tw_log("translated in %.1f ms and compiled in %.1f ms: %.100s", (double)(translated - start) / 1e6,
+               (double)(tw_now() - translated) / 1e6, kernel->name);
     if (variant->pipeline)
         tw_cache_put(&context->cache, key, parts, PART_COUNT);
     else

@@ -82,7 +82,10 @@ void tw_queue_submit(tw_context *context)
     if (tw_in_flight(queue) == TW_BATCHES - 1)
         tw_queue_wait(context, UINT64_MAX);
     tw_batch *batch = tw_open_batch(queue);
-    context->backend->submit(context->device, ++queue->submitted, batch->after);
+    // A lone kernel is done sooner with no barrier behind it, and mostly nothing follows before it is.
+    bool is_closed = batch->may_reach_host || batch->uses_log;
+    context->backend->submit(context->device, ++queue->submitted, batch->after, is_closed);
+    queue->open_ended = is_closed ? queue->open_ended : queue->submitted;
     batch->submitted_at = tw_now();
     forget_order(queue);
 }
@@ -145,7 +148,12 @@ static bool enter_batch(tw_context *context, const tw_step *step)
         return false;
     if (!tw_open_batch(queue)->commands && step->lane != TW_KERNEL_LANE)
         context->backend->use_lane(context->device, step->lane);
+    if (step->lane == TW_KERNEL_LANE && queue->open_ended > queue->finished) {
+        context->backend->barrier(context->device);
+        queue->open_ended = 0;
+    }
     tw_lane_enter(queue, step);
+    tw_open_batch(queue)->may_reach_host |= !step->stays_on_device;
     tw_open_batch(queue)->commands++;
     return true;
 }

@@ -21,6 +21,7 @@ typedef struct tw_batch {
     uint32_t timestamp_count;
     uint32_t expense_count;
     bool uses_log;
+    bool may_reach_host;
     tw_lane lane;
     uint64_t streams;         // as bits: those whose later work must follow it
     uint64_t after[TW_LANES]; // the serial of the batch that it waits for in each other lane, or 0
@@ -47,6 +48,7 @@ typedef struct tw_queue {
     bool log_waits; // a finished kernel has written to the log
     bool reads_log;
     tw_unordered unordered;
+    uint64_t open_ended; // the serial of a batch that the next in its lane has yet to be ordered after, or 0
     uint64_t clock_offset; // added to timestamps, so that they go on from another device's
 
     uint64_t streams_seen; // as bits, without stream 0
@@ -93,6 +95,7 @@ typedef struct tw_step {
     size_t staged_bytes; // at most
     tw_cost *cost;       // NULL when it takes next to no time
     double units;
+    bool stays_on_device; // it writes no memory that the host or another process reads
 } tw_step;
 
 // queue.c

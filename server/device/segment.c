@@ -121,6 +121,8 @@ static tw_segment *make(tw_context *context, tw_segment *model, void *pages, tw_
         return NULL;
     }
     *segment = *model;
+    // What is imported before the context is bound is the worker's own staging space.
+    context->has_exposed_memory |= model->is_imported && context->bound && !model->is_for_copies;
     segment->serial = ++context->segments_made;
     if ((!segment->is_imported || tw_memory_import(context, pages, segment->size, &segment->memory, error)) &&
         insert(context, segment, error))

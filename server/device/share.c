@@ -9,8 +9,9 @@
 #include "proto/ring.h"
 #include "server/device/internal.h"
 
-bool tw_sharing_check(const tw_context *context, tw_error *error)
+bool tw_sharing_begin(tw_context *context, tw_error *error)
 {
+    context->has_exposed_memory = true;
     return tw_context_usable(context, error) &&
            ((tw_shares_memory(&context->info) && context->warden.offer) ||
             tw_fail(error, TW_NOT_SUPPORTED, "%s cannot share memory between processes", context->info.name));
@@ -31,7 +32,7 @@ bool tw_sharing_offer(tw_context *context, tw_sharing *sharing, int descriptor, 
 
 int tw_sharing_accept(tw_context *context, const tw_offer *name, uint64_t *bytes, tw_error *error)
 {
-    return tw_sharing_check(context, error) ? context->warden.accept(context->warden.data, name, bytes, error)
+    return tw_sharing_begin(context, error) ? context->warden.accept(context->warden.data, name, bytes, error)
                                             : -1;
 }
 
@@ -59,7 +60,7 @@ static int share_own_pages(tw_context *context, const tw_memory *memory, tw_erro
 bool tw_context_offer(tw_context *context, tw_segment *segment, tw_offer *name, tw_error *error)
 {
     const tw_memory *memory = &segment->memory;
-    if (!tw_sharing_check(context, error))
+    if (!tw_sharing_begin(context, error))
         return false;
     if (segment->is_imported || segment->offset || segment->sharing.is_shared != segment->sharing.is_offered)
         return tw_fail(error, TW_INVALID_VALUE, "only device memory of the context's own can be shared");

@@ -318,7 +318,7 @@ static bool visit_pages(const tw_wire *wire, tw_pages *pages, visitor *visit)
 
 bool tw_context_offer_pages(tw_context *context, tw_pages *pages, tw_offer *name, tw_error *error)
 {
-    if (!tw_sharing_check(context, error) ||
+    if (!tw_sharing_begin(context, error) ||
         (!pages->is_zeroed && !visit_pages(&(tw_wire){context, -1, error}, pages, NULL)))
         return false;
     if (!pages->sharing.is_offered) {

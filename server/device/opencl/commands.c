@@ -125,9 +125,10 @@ void tw_cl_timestamp(tw_device *device, uint32_t index)
     tw_cl(device)->timestamps[index] = add_marker(tw_cl(device));
 }
 
-void tw_cl_submit(tw_device *device, uint64_t serial, const uint64_t after[TW_LANES])
+void tw_cl_submit(tw_device *device, uint64_t serial, const uint64_t after[TW_LANES], bool is_closed)
 {
     (void)after;
+    (void)is_closed;
     tw_cl_device *cl = tw_cl(device);
     cl->ends[serial % TW_BATCHES] = add_marker(cl);
     cl->submitted = serial;

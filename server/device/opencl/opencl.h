@@ -72,7 +72,7 @@ void tw_cl_dispatch(tw_device *device, tw_pipeline *pipeline, const void *argume
 void tw_cl_copy(tw_device *device, tw_place to, tw_place from, uint64_t size);
 void tw_cl_fill(tw_device *device, tw_place to, uint64_t size, uint32_t word);
 void tw_cl_timestamp(tw_device *device, uint32_t index);
-void tw_cl_submit(tw_device *device, uint64_t serial, const uint64_t after[TW_LANES]);
+void tw_cl_submit(tw_device *device, uint64_t serial, const uint64_t after[TW_LANES], bool is_closed);
 uint64_t tw_cl_finished(tw_device *device, uint64_t wanted, uint64_t wait_ns);
 uint64_t tw_cl_read_timestamp(tw_device *device, uint32_t index);
 

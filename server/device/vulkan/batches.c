@@ -104,7 +104,7 @@ void tw_vk_batches_close(tw_vk_device *vk)
     vkDestroyQueryPool(vk->handle, vk->timestamps, NULL);
 }
 
-void tw_vk_submit(tw_device *device, uint64_t serial, const uint64_t after[TW_LANES])
+void tw_vk_submit(tw_device *device, uint64_t serial, const uint64_t after[TW_LANES], bool is_closed)
 {
     tw_vk_device *vk = tw_vk(device);
     tw_lane lane = tw_vk_open_slot(vk)->lane;
@@ -132,7 +132,8 @@ void tw_vk_submit(tw_device *device, uint64_t serial, const uint64_t after[TW_LA
         .signalSemaphoreCount = !fence,
         .pSignalSemaphores = &vk->timelines[lane],
     };
-    tw_vk_barrier_to(vk, true);
+    if (is_closed)
+        tw_vk_barrier_to(vk, true);
     vk->submitted = serial;
     // The next batch is begun while this one runs, rather than when a launch waits for it.
     if (!vk->lost && TW_VK_MUST(vk, vkEndCommandBuffer, vk->open) &&

@@ -227,7 +227,7 @@ void tw_vk_erase_tape(tw_device *device, tw_commands *tape);
 bool tw_vk_batches_open(tw_vk_device *vk, tw_error *error);
 void tw_vk_batches_close(tw_vk_device *vk);
 void tw_vk_use_lane(tw_device *device, tw_lane lane);
-void tw_vk_submit(tw_device *device, uint64_t serial, const uint64_t after[TW_LANES]);
+void tw_vk_submit(tw_device *device, uint64_t serial, const uint64_t after[TW_LANES], bool is_closed);
 uint64_t tw_vk_finished(tw_device *device, uint64_t wanted, uint64_t wait_ns);
 uint64_t tw_vk_read_timestamp(tw_device *device, uint32_t index);
 
