@@ -15,16 +15,16 @@ static const tw_tile tiles[] = {
 #define ARITHMETIC_i TW_INT32
 #define LANES_tiled 1
 #define LANES_tensor 32
-#define TILE(name, source, arithmetic, rows, columns, depth, each_rows, each_columns, speed) \
-    {#name,                                                                                  \
-     name##_ptx,                                                                             \
-     ARITHMETIC_##arithmetic,                                                                \
-     LANES_##source > 1,                                                                     \
-     rows,                                                                                   \
-     columns,                                                                                \
-     depth,                                                                                  \
-     rows / each_rows * (columns / each_columns) * LANES_##source,                           \
-     speed},
+#define TILE(name, source, arithmetic, rows, columns, depth, each_rows, each_columns, ...) \
+    {#name,                                                                                \
+     name##_ptx,                                                                           \
+     ARITHMETIC_##arithmetic,                                                              \
+     LANES_##source > 1,                                                                   \
+     rows,                                                                                 \
+     columns,                                                                              \
+     depth,                                                                                \
+     rows / each_rows * (columns / each_columns) * LANES_##source,                         \
+     __VA_ARGS__},
 #include "client_libs/blas/tiles.def"
 };
 
@@ -32,7 +32,7 @@ static const tw_tile tiles[] = {
 
 enum {
     // Products of fewer terms than these are over before a kernel could be compiled for them.
-    SMALL_ON_GPU = 1 << 15,
+    SMALL_ON_GPU = 1 << 18,
     SMALL_ON_CPU = 1 << 23,
     MOST_SLICES = 256,
     MOST_SLICE_ELEMENTS = 8 << 20, // all together
@@ -57,14 +57,23 @@ static bool can_serve(const tw_tile *tile, const tw_product *p)
 typedef struct shape {
     int64_t m, n, k, batches;
     bool scatters; // the results' stores
+    bool gathers;  // in the plain kernel, the loads of A
 } shape;
 
 // Times are in nanoseconds on an H100. On other GPUs their proportions should hold well enough.
+#define LOAD_TIME 300.0
+#define PLAIN_TERM_TIME 0.25 // for one compute unit, like the next two
+#define RESULT_TIME 0.17
+#define JOINED_TERM_TIME 0.34
+#define JOINING_TIME 3800.0
+#define SCATTERING 4 // how much longer accesses take that are not adjacent
+
 static double plain_time(const tw_traits *device, shape s, int64_t slices)
 {
     const double terms = (double)tw_divide_up(s.k, slices),
                  threads = (double)(s.m * s.n * s.batches * slices);
-    return fmax(terms * 150, (terms + 4) * threads / device->compute_units / 8);
+    const double each = terms * PLAIN_TERM_TIME * (s.gathers ? SCATTERING : 1) + RESULT_TIME;
+    return fmax(terms * LOAD_TIME, each * threads / device->compute_units);
 }
 
 static double tile_time(const tw_traits *device, const tw_tile *tile, shape s, int64_t slices)
@@ -73,18 +82,17 @@ static double tile_time(const tw_traits *device, const tw_tile *tile, shape s, i
         tw_divide_up(s.m, tile->rows) * tw_divide_up(s.n, tile->columns) * s.batches * slices;
     const double each_unit = (double)tw_divide_up(blocks, device->compute_units);
     const double steps = (double)tw_divide_up(tw_divide_up(s.k, slices), tile->depth);
-    const double area = tile->rows * tile->columns;
-    const double step = area * tile->depth / (tile->is_tensor ? 12.0 : 1.65) / tile->speed;
-    const double ending = area / (s.scatters ? 2 : 10);
-    return (steps + 1) * fmax(each_unit * step, 300 + step / 2) + each_unit * ending;
+    const double step = fmax(each_unit * tile->crowded, tile->alone + (each_unit - 1) * tile->crowded / 2);
+    return steps * step +
+           each_unit * tile->rows * tile->columns * RESULT_TIME * (s.scatters ? SCATTERING : 1);
 }
 
 static double time_of(const tw_traits *device, const tw_tile *tile, shape s, int64_t slices)
 {
-    const double joining =
-        slices > 1 ? 2000 + plain_time(device, (shape){s.m, s.n, slices, s.batches, 0}, 1) : 0;
+    const double parts = (double)(s.m * s.n * s.batches * slices) / device->compute_units;
     s.scatters &= slices == 1;
-    return joining + (tile ? tile_time(device, tile, s, slices) : plain_time(device, s, slices));
+    return (slices > 1 ? JOINING_TIME + parts * JOINED_TERM_TIME : 0) +
+           (tile ? tile_time(device, tile, s, slices) : plain_time(device, s, slices));
 }
 
 typedef struct search {
@@ -99,7 +107,8 @@ static void consider(search *so_far, const tw_tile *tile, shape s, bool turns)
     const int64_t units = tw_divide_up(s.k, TW_SLICE_UNIT), forced = call->handle.slices;
     const int64_t room = TW_MAX(MOST_SLICE_ELEMENTS / (s.m * s.n * s.batches), 1);
     const int64_t most = TW_MIN(room, forced ? forced : call->device.is_cpu ? 1 : TW_MIN(units, MOST_SLICES));
-    for (int64_t slices = forced ? most : 1; slices <= TW_MAX(most, 1); slices += (slices + 1) / 2) {
+    const bool may_slice = forced || so_far->time > JOINING_TIME;
+    for (int64_t slices = forced ? most : 1; slices == 1 || (may_slice && slices <= most); slices *= 2) {
         const double time = time_of(&call->device, tile, s, slices);
         if (time < so_far->time) {
             so_far->best = (tw_choice){tile, (unsigned)slices, turns, so_far->best.is_worth_a_variant};
@@ -129,8 +138,9 @@ tw_choice tw_choose(const tw_call *call, const tw_product *p)
 {
     const int64_t band =
         p->a.structure ? 2 * TW_MIN(TW_MAX(p->a.below, p->a.above), INT32_MAX) + 1 : INT32_MAX;
-    const shape s = {p->d.rows, p->d.columns, TW_MIN(p->a.columns, band), p->batches, tw_is_by_rows(&p->d)};
-    const shape turned = {s.n, s.m, s.k, s.batches, !s.scatters};
+    const shape s = {p->d.rows,  p->d.columns,         TW_MIN(p->a.columns, band),
+                     p->batches, tw_is_by_rows(&p->d), tw_is_by_rows(&p->a) && p->d.rows > 1};
+    const shape turned = {s.n, s.m, s.k, s.batches, !s.scatters, false};
     const bool is_small =
         (double)(s.m * s.n * s.batches) * (double)s.k < (call->device.is_cpu ? SMALL_ON_CPU : SMALL_ON_GPU);
     const bool may_tile = !is_small && strcmp(call->handle.tile, PLAIN) != 0;

@@ -9,7 +9,8 @@ typedef struct tw_tile {
     const char *name, *ptx;
     tw_element arithmetic;
     bool is_tensor;
-    unsigned rows, columns, depth, threads, speed;
+    unsigned rows, columns, depth, threads;
+    double alone, crowded;
 } tw_tile;
 
 typedef struct tw_choice {

@@ -74,8 +74,9 @@ static bool has_runs(const tw_view *view, int64_t run)
 static uint8_t factor_alignment(const tw_view *lines, const tw_tile *tile)
 {
     const int64_t size = tw_size_of(lines->type), run = tile->is_tensor ? 16 / size : 4;
+    const bool is_deep = tw_is_by_rows(lines);
     const bool ends_well =
-        tw_is_by_rows(lines) ? lines->columns % run == 0 : size <= 4 || lines->rows % run == 0;
+        is_deep || tile->is_tensor ? lines->columns % run == 0 : size <= 4 || lines->rows % run == 0;
     return ends_well && has_runs(lines, run) ? TW_ALIGNED : 0;
 }
 

@@ -9,6 +9,9 @@
 
 int cublasCreate_v2(void **handle);
 int cublasDestroy_v2(void *handle);
+int cublasGemmEx(void *handle, int a_op, int b_op, int m, int n, int k, const void *alpha, CUdeviceptr a,
+                 int a_type, int lda, CUdeviceptr b, int b_type, int ldb, const void *beta, CUdeviceptr c,
+                 int c_type, int ldc, int compute, int algorithm);
 int cublasGemmStridedBatchedEx(void *handle, int a_op, int b_op, int m, int n, int k, const void *alpha,
                                CUdeviceptr a, int a_type, int lda, long long a_step, CUdeviceptr b,
                                int b_type, int ldb, long long b_step, const void *beta, CUdeviceptr c,
@@ -47,10 +50,15 @@ static void multiply(const void *argument)
     const product *p = argument;
     const shape s = p->s;
     const int a_op = s.ops[0] == 'T', b_op = s.ops[1] == 'T';
-    MUST(cublasGemmStridedBatchedEx(p->handle, a_op, b_op, s.m, s.n, s.k, &(float){1}, p->a, p->type,
-                                    a_op ? s.k : s.m, s.m * s.k, p->b, p->type, b_op ? s.n : s.k, s.k * s.n,
-                                    &(float){0}, p->c, p->type, s.m, s.m * s.n, s.batches, CUBLAS_COMPUTE_32F,
-                                    -1));
+    if (s.batches == 1)
+        MUST(cublasGemmEx(p->handle, a_op, b_op, s.m, s.n, s.k, &(float){1}, p->a, p->type, a_op ? s.k : s.m,
+                          p->b, p->type, b_op ? s.n : s.k, &(float){0}, p->c, p->type, s.m,
+                          CUBLAS_COMPUTE_32F, -1));
+    else
+        MUST(cublasGemmStridedBatchedEx(p->handle, a_op, b_op, s.m, s.n, s.k, &(float){1}, p->a, p->type,
+                                        a_op ? s.k : s.m, s.m * s.k, p->b, p->type, b_op ? s.n : s.k,
+                                        s.k * s.n, &(float){0}, p->c, p->type, s.m, s.m * s.n, s.batches,
+                                        CUBLAS_COMPUTE_32F, -1));
 }
 
 static void time_shapes(product p, const char *tile)

@@ -133,6 +133,7 @@ class Gemm(Case):
 
     def test_a_size_that_gets_a_tile(self):
         check_gemm(MIXTURES[0], (T, N), 260, 252, 132, pad=4)
+        check_gemm(MIXTURES[6], (N, T), 9, 2100, 470, batches=1)
 
     @unittest.skipIf(IS_CPU, "a CPU takes too long")
     def test_large(self):
@@ -589,7 +590,8 @@ class Lt(Case):
         for kind in "f4", BFLOAT:
             attributes, x, loss = self.check_gelu(kind)
             d, plain = self.matmul(kind, attributes | {7: 208}, ops=(N, N), beta=0)
-            assert_close(d, plain * (gelu(x + 1e-6) - gelu(x - 1e-6)) / 2e-6, kind, loss)
+            # NVIDIA's takes an approximate tanh.
+            assert_close(d, plain * (gelu(x + 1e-6) - gelu(x - 1e-6)) / 2e-6, kind, 400 if kind == "f4" else loss)
             assert_close(attributes[8].get(), d.sum(1), kind, loss)
 
     @only_ours

@@ -75,19 +75,15 @@ struct factor {
     {
         const uint64_t step = (int64_t)source.column_step * BYTES;
         left -= chunk() * CHUNK;
-        UNROLL
-        for (int i = 0; i < EACH * 4; i++)
-            held[i] = 0;
-        if (left > 0 && is_deep && source.is_aligned()) {
+        if (is_deep && source.is_aligned()) {
             UNROLL
             for (int i = 0; i < EACH; i++)
-                read_words<4>(next[i], i * 4);
+                read_words<4>(left > 0 ? next[i] : source.address, i * 4);
         } else if (reads_rectangles()) {
             UNROLL
             for (int k = 0; k < 8; k++)
-                if (k < left)
-                    read_words<(EACH + 1) / 2>(next[0] + k * step, k * (EACH / 2));
-        } else if (left > 0) {
+                read_words<(EACH + 1) / 2>((left > 0 ? next[0] : source.address) + k * step, k * (EACH / 2));
+        } else {
             fetch_singly(left, step);
         }
         UNROLL
@@ -98,14 +94,21 @@ struct factor {
     DEVICE void fetch_singly(int32_t left, uint64_t step)
     {
         UNROLL
-        for (int k = 0; k < CHUNK; k++) {
-            UNROLL
-            for (int i = 0; i < EACH; i++) {
-                const uint64_t address = next[i] + least(k, left - 1) * step;
-                const uint32_t bits = BYTES == 2 ? read<uint16_t>(address) : read<uint8_t>(address);
-                held[i * 4 + k * BYTES / 4] |= k < left ? bits << k * BYTES % 4 * 8 : 0;
-            }
+        for (int e = 0; e < CHUNK * EACH; e++) {
+            const int k = e / EACH, i = e % EACH, shift = k * BYTES % 4 * 8;
+            const uint64_t address = k < left ? next[i] + k * step : source.address;
+            const uint32_t bits = BYTES == 2 ? read<uint16_t>(address) : read<uint8_t>(address);
+            uint32_t &word = held[i * 4 + k * BYTES / 4];
+            word = (shift ? word : 0) | (k < left ? bits << shift : 0);
         }
+    }
+
+    // With aligned reads, the depth is a whole number of chunks.
+    DEVICE void trim(int32_t left)
+    {
+        UNROLL
+        for (int i = 0; i < EACH * 4; i++)
+            held[i] = (int32_t)chunk() * CHUNK < left ? held[i] : 0;
     }
 
     // Two terms of a line, from a rectangle that was read across the lines.
@@ -159,7 +162,7 @@ KERNEL product(const tw_job job)
     const uint32_t a_line = row + group / 2 * 4 + group % 2;
     sum_column<EACH_ROWS / 16> sums[EACH_COLUMNS / 8] = {};
     for_each_piece(
-        own.terms.count, a, b, [&](uint32_t buffer, auto advance) __attribute__((always_inline)) {
+        own.terms.count, a, b, [&](uint32_t buffer) __attribute__((always_inline)) {
             UNROLL
             for (int slab = 0; slab < SLABS; slab++) {
                 words4 rows[EACH_ROWS / 8], columns[EACH_COLUMNS / 8];
@@ -179,8 +182,6 @@ KERNEL product(const tw_job job)
                             mma(part(columns[j]), part(columns[j + 1]), part(rows[i]),
                                 &sums[j].at[i / 2][i % 2 * 2], &sums[j + 1].at[i / 2][i % 2 * 2]);
                     }
-                    if (!slab && !half)
-                        advance();
                 }
             }
         });

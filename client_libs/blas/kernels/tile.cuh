@@ -130,6 +130,9 @@ DEVICE void put_sums(const output &out, int32_t row, int32_t gap, Column column_
 }
 
 // Each factor's next piece goes to shared memory, and the one after that is read, while this one is used.
+//
+// A read under a branch would be waited for there. So what lies past the last term is read from the matrix's
+// start, and `trim` later makes it zeros. Both take the number of terms from the piece's start to the end.
 template <class A, class B, class Step>
 DEVICE void for_each_piece(int32_t count, A &a, B &b, Step step)
 {
@@ -138,6 +141,13 @@ DEVICE void for_each_piece(int32_t count, A &a, B &b, Step step)
         a.fetch(left);
         b.fetch(left);
     };
+    const auto trim = [&](int32_t left) __attribute__((always_inline))
+    {
+        if (left < DEPTH) {
+            a.trim(left);
+            b.trim(left);
+        }
+    };
     const auto advance = [&](uint32_t buffer, int32_t left) __attribute__((always_inline))
     {
         a.stash(buffer);
@@ -145,12 +155,16 @@ DEVICE void for_each_piece(int32_t count, A &a, B &b, Step step)
         fetch(left);
     };
     fetch(count);
+    trim(count);
     advance(0, count - DEPTH);
     uint32_t buffer = 0;
     ROLLED
     for (; count > 0; count -= DEPTH, buffer ^= 1) {
+        trim(count - DEPTH);
         __syncthreads();
-        step(
-            buffer, [&]() __attribute__((always_inline)) { advance(buffer ^ 1, count - 2 * DEPTH); });
+        advance(buffer ^ 1, count - 2 * DEPTH);
+        step(buffer);
     }
+    // Without this, the loop's barrier would be the one that orders the results' stores, and wait for memory.
+    __syncthreads();
 }

@@ -2,7 +2,7 @@
 #include "client_libs/blas/kernels/tile.cuh"
 
 constexpr int DOWN = ROWS / EACH_ROWS, ACROSS = COLUMNS / EACH_COLUMNS, THREADS = DOWN * ACROSS;
-constexpr int WARP_DOWN = 8, WARP_ACROSS = 4;
+constexpr int WARP_DOWN = 8, WARP_ACROSS = 4, TERMS_IN_TURN = 4;
 
 struct alignas(16) numbers {
     number at[4];
@@ -11,11 +11,11 @@ struct alignas(16) numbers {
 // A factor's piece, as DEPTH runs of LINES elements. The padding spreads transposing stores over the banks.
 template <int LINES>
 struct piece {
-    numbers at[DEPTH][LINES / 4 + (LINES < 256)];
+    numbers at[DEPTH][LINES / 4 + 1];
 };
 
 // Moves a factor to shared memory, in quads along whichever of its axes is nearer in memory. Lines past the
-// edge repeat the last, and terms past the end are zeros.
+// edge repeat others.
 template <int LINES>
 struct factor {
     static constexpr int ALL_QUADS = LINES * DEPTH / 4, QUADS = (ALL_QUADS + THREADS - 1) / THREADS;
@@ -50,26 +50,41 @@ struct factor {
         }
     }
 
-    DEVICE void fetch(int32_t left)
+    DEVICE bool exists(int q, int i, int32_t left) const
     {
-        UNROLL
-        for (int q = 0; q < QUADS; q++) {
-            held[q] = quad{};
-            if (!source.is_aligned())
-                fetch_singly(q, left - depth(q));
-            else if (depth(q) < left)
-                held[q] = read_quad(next[q], source.form);
-            next[q] += source.bytes((int64_t)source.column_step * DEPTH);
-        }
+        return depth(q) + (is_deep && !source.is_aligned() ? i : 0) < left;
     }
 
-    DEVICE void fetch_singly(int q, int32_t left)
+    DEVICE void fetch(int32_t left)
+    {
+        if (source.is_aligned()) {
+            UNROLL
+            for (int q = 0; q < QUADS; q++)
+                held[q] = read_quad(exists(q, 0, left) ? next[q] : source.address, source.form);
+        } else {
+            fetch_singly(left);
+        }
+        UNROLL
+        for (int q = 0; q < QUADS; q++)
+            next[q] += source.bytes((int64_t)source.column_step * DEPTH);
+    }
+
+    DEVICE void fetch_singly(int32_t left)
     {
         const uint64_t step = source.bytes(is_deep ? source.column_step : source.row_step);
         UNROLL
-        for (int i = 0; i < 4; i++)
-            if (is_deep ? i < left : left > 0 && i <= last_line)
-                held[q].at[i] = read_raw(next[q] + i * step, source.form);
+        for (int e = 0; e < QUADS * 4; e++) {
+            const int q = e / 4, i = e % 4;
+            const bool is_inside = exists(q, i, left) && (is_deep || i <= last_line);
+            held[q].at[i] = read_raw(is_inside ? next[q] + i * step : source.address, source.form);
+        }
+    }
+
+    DEVICE void trim(int32_t left)
+    {
+        UNROLL
+        for (int e = 0; e < QUADS * 4; e++)
+            held[e / 4].at[e % 4] = exists(e / 4, e % 4, left) ? held[e / 4].at[e % 4] : raw{};
     }
 
     DEVICE void stash(uint32_t buffer) const
@@ -118,6 +133,8 @@ KERNEL product(const tw_job job)
 {
     SHARED piece<ROWS> a_pieces[2];
     SHARED piece<COLUMNS> b_pieces[2];
+    static_assert(sizeof a_pieces + sizeof b_pieces <= 48 << 10,
+                  "the most shared memory that may be declared");
     const tw_mode mode = mode_of(job);
     const tile own(job, mode);
     factor<ROWS> a(MATRIX(job, mode, a, own.batch), own.row, job.m, own.terms.first, a_pieces);
@@ -126,18 +143,23 @@ KERNEL product(const tw_job job)
     const uint32_t down = warp % (DOWN / WARP_DOWN) * WARP_DOWN + lane / 2 % WARP_DOWN;
     const uint32_t across = warp / (DOWN / WARP_DOWN) * WARP_ACROSS + lane / 16 * 2 + lane % 2;
     all_sums sums = {};
+    // A GPU runs a loop of a few terms faster than the whole piece written out. The driver would write it
+    // out if it knew the count, so that gets a zero which it cannot see.
+    const uint32_t depth = DEPTH + LAYERS / 0x10000;
     for_each_piece(
-        own.terms.count, a, b, [&](uint32_t buffer, auto advance) __attribute__((always_inline)) {
-            advance();
-            // Devices that would have to emulate fma are also slow to compile long kernels.
-            if (mode.is.fuses) {
+        own.terms.count, a, b, [&](uint32_t buffer) __attribute__((always_inline)) {
+            ROLLED
+            for (uint32_t k = 0; k < depth; k += mode.is.fuses ? TERMS_IN_TURN : 1) {
+                const auto *a_runs = a_pieces[buffer].at + k;
+                const auto *b_runs = b_pieces[buffer].at + k;
+                // Devices that would have to emulate fma are also slow to compile long kernels.
+                if (!mode.is.fuses) {
+                    add_term<false>(a_runs[0] + down, b_runs[0] + across, sums);
+                    continue;
+                }
                 UNROLL
-                for (int k = 0; k < DEPTH; k++)
-                    add_term<true>(a_pieces[buffer].at[k] + down, b_pieces[buffer].at[k] + across, sums);
-            } else {
-                ROLLED
-                for (int k = 0; k < DEPTH; k++)
-                    add_term<false>(a_pieces[buffer].at[k] + down, b_pieces[buffer].at[k] + across, sums);
+                for (int i = 0; i < TERMS_IN_TURN; i++)
+                    add_term<true>(a_runs[i] + down, b_runs[i] + across, sums);
             }
         });
     const auto column_of = [&](uint32_t j) -> int32_t {
