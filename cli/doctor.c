@@ -56,7 +56,7 @@ static const char *cause_in(const tw_error *error, const char *url)
 {
     tw_address_text label = tw_server_label(url);
     size_t length = strlen(label.text);
-    return strncmp(error->message, label.text, length) || error->message[length] != ':'
+    return strncmp(error->message, label.text, length) != 0 || error->message[length] != ':'
                ? error->message
                : error->message + length + 2;
 }

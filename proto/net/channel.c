@@ -19,6 +19,8 @@ enum {
     MOST_BULK_STRANDS = 4,
     // Strands, those of a past epoch that have not noticed yet, and handshakes.
     MAX_THREADS = 4 * MOST_BULK_STRANDS,
+    // A session that has carried less, such as one module, is not worth more handshakes.
+    WIDENING_BYTES = 2 << 20,
     NOTHING = TW_LARGEST_CHUNK + 1, // as the least that a strand claims
 };
 
@@ -240,6 +242,9 @@ static void redial(tw_channel *channel)
 // A strand that cannot be opened is done without.
 static void widen(tw_channel *channel)
 {
+    if (!is_client(channel) || !channel->is_resumed || channel->is_wide ||
+        channel->duplex.written + channel->duplex.received < WIDENING_BYTES)
+        return;
     channel->is_wide = true;
     unsigned count = TW_MIN(TW_MAX(tw_processors() / 2, FEWEST_BULK_STRANDS), MOST_BULK_STRANDS);
     while (count--)
@@ -280,9 +285,7 @@ static bool drive_main_strand(tw_channel *channel)
     if (received == TW_STRAND_LOST ||
         (received == TW_STRAND_IDLE && (sent == TW_STRAND_LOST || (channel->is_resumed && !channel->live))))
         drop_strands(channel);
-    else if (is_client(channel) && channel->is_resumed && !channel->is_wide &&
-             (has_bulk || strand->chunk.size >= TW_SMALLEST_BULK) &&
-             channel->duplex.written + channel->duplex.received > TW_DUPLEX_BYTES / 4)
+    else if (has_bulk || strand->chunk.size >= TW_SMALLEST_BULK)
         widen(channel);
     return sent || received;
 }

@@ -13,7 +13,8 @@
 
 enum {
     TW_DUPLEX_BYTES = 8 << 20,
-    // Of the pieces that travel. One that is under the first size follows the last such one.
+    // Of the chunks that travel. Smaller ones than the first all take one connection, and so keep their
+    // order.
     TW_SMALLEST_BULK = 64 << 10,
     TW_LARGEST_CHUNK = 256 << 10,
     TW_MAX_ISLANDS = 4 * TW_DUPLEX_BYTES / TW_SMALLEST_BULK,

@@ -144,9 +144,16 @@ static tw_strand_news receive_some(tw_strand *strand, tw_duplex *duplex)
                                                                                  : TW_STRAND_ABUSED;
 }
 
+// Unlike a read, this does not take the socket's lock, which the delivery of a packet needs.
+static bool has_input(const tw_strand *strand)
+{
+    return SSL_has_pending(strand->tls) ||
+           poll(&(struct pollfd){.fd = strand->socket, .events = POLLIN}, 1, 0) > 0;
+}
+
 tw_strand_news tw_strand_receive(tw_strand *strand, tw_duplex *duplex)
 {
-    tw_strand_news news = receive_some(strand, duplex);
+    tw_strand_news news = has_input(strand) ? receive_some(strand, duplex) : TW_STRAND_IDLE;
     if (news == TW_STRAND_IDLE)
         return tw_now() - strand->heard > TW_SILENCE ? TW_STRAND_LOST : TW_STRAND_IDLE;
     strand->heard = tw_now();

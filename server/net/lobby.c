@@ -142,17 +142,23 @@ static tw_stranger *make_room(tw_lobby *lobby)
     return worst;
 }
 
-static void describe(tw_stranger *guest, const struct sockaddr_storage *address)
+typedef union peer_address {
+    struct sockaddr_in6 six;
+    struct sockaddr_in four;
+    struct sockaddr any;
+} peer_address;
+
+static void describe(tw_stranger *guest, const peer_address *address)
 {
-    const struct in6_addr *six = &((const struct sockaddr_in6 *)address)->sin6_addr;
-    const void *four = address->ss_family == AF_INET
-                           ? (const void *)&((const struct sockaddr_in *)address)->sin_addr
-                       : IN6_IS_ADDR_V4MAPPED(six) ? six->s6_addr + 12
-                                                   : NULL;
+    static const uint8_t mapped[12] = {[10] = 0xff, 0xff};
+    const uint8_t *six = address->six.sin6_addr.s6_addr;
+    const void *four = address->any.sa_family == AF_INET     ? (const void *)&address->four.sin_addr
+                       : !memcmp(six, mapped, sizeof mapped) ? six + sizeof mapped
+                                                             : NULL;
     inet_ntop(four ? AF_INET : AF_INET6, four ? four : six, guest->peer, sizeof guest->peer);
     // One machine may use any address of its prefix.
     if (four)
-        memcpy(guest->network + 12, four, 4);
+        memcpy(guest->network + sizeof mapped, four, 4);
     else
         memcpy(guest->network, six, 8);
 }
@@ -160,8 +166,8 @@ static void describe(tw_stranger *guest, const struct sockaddr_storage *address)
 static void accept_some(tw_lobby *lobby)
 {
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        struct sockaddr_storage address = {0};
-        int socket = accept4(TW_GATE_LISTENER, (struct sockaddr *)&address, &(socklen_t){sizeof address},
+        peer_address address = {0};
+        int socket = accept4(TW_GATE_LISTENER, &address.any, &(socklen_t){sizeof address},
                              SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (socket < 0) {
             // Out of descriptors, the listener stays readable, and the loop would spin.

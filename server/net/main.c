@@ -45,6 +45,8 @@ int main(int argc, char **argv)
     // Workers run as the same user, and must not read this memory.
     prctl(PR_SET_DUMPABLE, 0);
     signal(SIGPIPE, SIG_IGN);
+    // A service manager signals every process at once, and the relays still have to say goodbye.
+    signal(SIGTERM, SIG_IGN);
     struct rlimit files;
     if (!getrlimit(RLIMIT_NOFILE, &files))
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});

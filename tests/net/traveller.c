@@ -7,9 +7,12 @@
 #include "common/util.h"
 #include "tests/net/kernels.h"
 
-#define TRY(call)                         \
-    for (CUresult tried = (call); tried;) \
-    return tried
+#define TRY(call)                \
+    do {                         \
+        CUresult tried = (call); \
+        if (tried)               \
+            return tried;        \
+    } while (0)
 #define EXPECT(condition) TRY((condition) ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN)
 
 static CUmodule module;
