@@ -200,7 +200,7 @@ static bool announce(tw_far *far, const tw_frame_header *header, int descriptors
     return true;
 }
 
-// A daemon that hangs up is no error of ours, and leaves `error` alone.
+// Leaves `error` alone when the daemon has hung up.
 static bool pass_reply(tw_far *far, tw_error *error)
 {
     tw_relay *relay = &far->relay;
@@ -234,6 +234,9 @@ bool tw_far_listen(tw_far *far, bool even_unasked)
     tw_error error = {0};
     bool is_gone = speaks && !pass_reply(far, &error);
     bool reported = relay->ring.shared && report(far);
+    // A worker's last words are a better account, and so is a reply that the supervisor has left.
+    if (is_gone && !error.status && !far->reported.last_words)
+        tw_error_set(&error, TW_UNKNOWN, "the worker has ended, or the daemon has stopped");
     if (is_gone)
         fail(far, &error);
     return speaks || reported;

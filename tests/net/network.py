@@ -105,13 +105,13 @@ class Case(unittest.TestCase):
             self.ask(program, errand)
             self.assertEqual(self.answer(program), expected, errand)
 
-    def assertLost(self, program, *words):
+    def assertLost(self, program, cause):
         """The error is sticky, and one line tells its cause."""
         self.do(program, "check, step 1, check", LAUNCH_FAILED)
         told = program.communicate()[1].decode()
         self.assertEqual(told.count("\n"), 1, told)
         self.assertNotRegex(told, "[0-9a-f]{64}")
-        self.assertRegex(told, "|".join(words))
+        self.assertIn(cause, told)
 
     def assertAllFreed(self):
         self.eventually(lambda: not on_server("telewarp-far") and not on_server("telewarp-worker"))
@@ -144,7 +144,7 @@ class Keys(Case):
             self.assertEqual(result.returncode, 125)
             self.assertIn("refused the key", result.stderr)
             self.assertDiagnosis(url, "key", "telewarp token")
-        self.assertIn(f"refused alice at {lab.CLIENT}: wrong key", self.log.read_text())
+        self.eventually(lambda: f"refused alice at {lab.CLIENT}: wrong key" in self.log.read_text())
         self.assertFalse(on_server("telewarp-far"))
 
     def test_revoking_ends_that_key_alone(self):
@@ -287,13 +287,14 @@ class Trouble(Case):
         program = self.travel(url)
         self.daemon.terminate()
         self.daemon.wait()
+        self.eventually(lambda: not processes("telewarp-relay", os.getpid()))
         self.assertLost(program, "the daemon has stopped")
 
         self.serve()
         program = self.travel(url)
-        for pid in on_server("telewarp-far") | on_server("telewarp-gate") | {self.daemon.pid}:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        self.eventually(lambda: len(on_server("telewarp-far")) == 1)
+        for pid in [*on_server("telewarp-far"), self.daemon.pid]:
+            os.kill(pid, signal.SIGKILL)
         self.eventually(lambda: not on_server("telewarp-gate"))
         self.serve()
         self.do(program, "check", LAUNCH_FAILED)
@@ -304,6 +305,7 @@ class Trouble(Case):
         self.serve()
         proxy, url = self.proxied()
         program = self.travel(url, "start, download 64, check_download 64")
+        self.eventually(lambda: len(processes("telewarp-relay", os.getpid()) | on_server("telewarp-far")) == 2)
         (relay,) = processes("telewarp-relay", os.getpid())
         (far,) = on_server("telewarp-far")
         before = resident_bytes(far)
@@ -352,7 +354,7 @@ class Strangers(Case):
         for said in (b"GET / HTTP/1.0\r\n\r\n", b"\x16\x03\x01\xff\xff", b"\x16\x03\x01\x00\x04\x01\x02\x00\x00",
                      b"\x16\x03\x01\x00\x35\x01\x00\x00\x31telewarp-session:" + b"0" * 32):
             self.assertDismissed(self.connect(lab.CROWD, said))
-        self.assertEqual(len(on_server("telewarp-far")), 1)
+        self.eventually(lambda: len(on_server("telewarp-far")) == 1)
         self.assertDismissed(slow)
         self.assertDismissed(crowd[-1])
 
