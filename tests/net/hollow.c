@@ -139,9 +139,10 @@ static void timestamp(tw_device *device, uint32_t index)
     work(device);
 }
 
-static void submit(tw_device *device, uint64_t serial, const uint64_t after[TW_LANES])
+static void submit(tw_device *device, uint64_t serial, const uint64_t after[TW_LANES], bool is_closed)
 {
     (void)device, (void)after;
+    (void)is_closed;
     hollow.submitted = serial;
 }
 
