@@ -159,8 +159,8 @@ static Tw__Reply *exchange(tw_link *link, tw_request *request)
     Tw__Reply *reply = NULL;
     pthread_mutex_lock(&link->call_lock);
     if ((!request->descriptor || tw_socket_send(link->socket, "", 1, request->descriptor, 1)) &&
-        !tw_link_send(link, &request->command, request->name, request->name ? strlen(request->name) : 0,
-                      NULL))
+        !tw_link_send(link, &request->command, request->name ? request->name : request->bulk,
+                      request->name ? strlen(request->name) : request->bulk_bytes, NULL))
         reply = tw_reply_receive(link->socket, NULL, 0);
     if (!reply || (reply->status && tw_socket_hung_up(link->socket)))
         lose_worker(link);

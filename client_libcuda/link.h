@@ -52,6 +52,8 @@ typedef struct tw_request {
     Tw__Command command;
     const char *name; // sent as bulk; may be NULL
     int *descriptor;  // sent over the socket; may be NULL
+    const void *bulk; // in place of a name
+    size_t bulk_bytes;
 } tw_request;
 
 // Waits for the reply, which tw_reply_free releases. NULL after a failure.

@@ -27,4 +27,5 @@ function(tw_stand_in name major)
 endfunction()
 
 add_subdirectory(blas)
+add_subdirectory(fft)
 add_subdirectory(nvml)

@@ -11,8 +11,8 @@
 
 // A name with no version gets the first row that has it.
 static const char *const sonames[][2] = {
-    {"libcuda", ".so.1"},    {"libnvidia-ml", ".so.1"}, {"libcublas", ".so.13"},
-    {"libcublas", ".so.12"}, {"libcublasLt", ".so.13"}, {"libcublasLt", ".so.12"},
+    {"libcuda", ".so.1"},      {"libnvidia-ml", ".so.1"}, {"libcublas", ".so.13"}, {"libcublas", ".so.12"},
+    {"libcublasLt", ".so.13"}, {"libcublasLt", ".so.12"}, {"libcufft", ".so.12"},  {"libcufft", ".so.11"},
 };
 
 // Our folder, and after `folder_length` the last answer. The loader's lock guards it.

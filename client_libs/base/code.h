@@ -20,7 +20,9 @@ typedef struct tw_grid {
     unsigned threads, shared_bytes;
 } tw_grid;
 
-// Launches a kernel that has one parameter. The first launch of a variant loads it, for good.
+// The first use of a variant loads it, for good.
+CUresult tw_find_kernel(const tw_kernel *wanted, CUkernel *kernel);
+// Launches a kernel that has one parameter.
 CUresult tw_launch_kernel(const tw_kernel *kernel, tw_grid grid, void *parameter, CUstream stream);
 
 static inline int64_t tw_divide_up(int64_t count, int64_t size)

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "server/device/fourier.h"
 #include "server/device/internal.h"
 
 // NVIDIA's Vulkan driver uses both ends of the first 2^40 addresses. Other drivers, and mmap, hand out
@@ -80,6 +81,7 @@ void tw_context_close(tw_context *context)
         context->queue.allowance = TW_FULL_ALLOWANCE;
         tw_queue_finish(context);
         tw_tapes_collect(context, true);
+        tw_fourier_release(context);
         while (!LIST_EMPTY(&context->programs))
             tw_context_unload(context, LIST_FIRST(&context->programs));
         tw_virtual_close(context);

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "server/device/fourier.h"
 #include "server/device/internal.h"
 
 static bool load_piece(void *cursor, void *piece, size_t size, bool *is_zero, tw_error *error)
@@ -52,6 +53,7 @@ bool tw_context_evict(tw_context *context, tw_error *error)
         return false;
     if (context->pool.size)
         return tw_fail(error, TW_NOT_SUPPORTED, "the device keeps all memory in one buffer");
+    tw_fourier_release(context);
     tw_scratch_release(context);
     context->is_evicted = true;
     // Nothing is given up until all has been copied, or on a CPU the copies would take the freed addresses.

@@ -62,6 +62,7 @@ struct tw_kernel {
     tw_kernel_info info;
     tw_map variants;
     tw_variant *newest;
+    bool is_fourier; // the worker's own, which has no code
 };
 
 struct tw_program {
@@ -114,7 +115,8 @@ struct tw_context {
     LIST_HEAD(, tw_pages) pages;
     LIST_HEAD(, tw_program) programs;
     LIST_HEAD(, tw_tape) tapes, forgotten_tapes;
-    tw_program *mover; // the kernels that copy and fill
+    tw_program *mover;          // the kernels that copy and fill
+    struct tw_kept_plan *plans; // of Fourier transforms, the newest first
 
     tw_memory staging;     // TW_BATCH_STAGING_BYTES for each slot
     tw_memory log;         // a tw_log_header and its records

@@ -15,6 +15,7 @@ function(library_test name)
 endfunction()
 
 library_test(blas)
+library_test(fft)
 library_test(loading CC=${CMAKE_C_COMPILER})
 library_test(nvml NEEDS ${packages}/pynvml.py PYTHONPATH=${packages} TELEWARP_MEMORY=1G)
 
@@ -34,4 +35,5 @@ function(library_benchmark name)
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests SKIP_BUILD_RPATH ON)
 endfunction()
 
+library_benchmark(fft cufft.12)
 library_benchmark(gemm cublas.13)

@@ -38,7 +38,7 @@ def signatures(text, prefix):
         return 64 if re.search(r"[*[]|long|64_t|size_t|[sS]tream(_t)? |Handle_t|Desc_t|Layout_t|Preference_t|Device_t", parameter) else 32
 
     return {name: [width(each) for each in parameters.split(",") if each.strip() not in ("", "void")]
-            for name, parameters in re.findall(rf"\w[ *]+({prefix}\w+)\s*\(([^()]*\w[ *]\w[^()]*)\)\s*;", text)}
+            for name, parameters in re.findall(rf"[\w)][ *]+({prefix}\w+)\s*\(([^()]*\w[ *]\w[^()]*)\)\s*;", text)}
 
 
 class Checks:
@@ -81,6 +81,10 @@ class Checks:
 class Blas(Checks, unittest.TestCase):
     folder, prefix, headers = "blas", "cublas", ["cublas_v2.h", "cublasLt.h", "cublasXt.h"]
     libraries = [[f"libcublas.so.{major}", f"libcublasLt.so.{major}"] for major in (12, 13)]
+
+
+class Fft(Checks, unittest.TestCase):
+    folder, prefix, headers, libraries = "fft", "cufft", ["cufft.h", "cufftXt.h"], [["libcufft.so.11"], ["libcufft.so.12"]]
 
 
 class Nvml(Checks, unittest.TestCase):

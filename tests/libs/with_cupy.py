@@ -25,5 +25,14 @@ class Products(unittest.TestCase):
         assert_close(cupy.linalg.solve(cupy.array(a), cupy.array(b)).get(), np.linalg.solve(a, b), "f8", 100)
 
 
+class Transforms(unittest.TestCase):
+    def test_fft(self):
+        x = noise("f4", 5, 12, 14)
+        for name, options in ("fft", {"axis": 1}), ("ifft2", {}), ("rfft", {}), ("irfft", {"n": 26}):
+            with self.subTest(name):
+                given = np.fft.rfft(x, 26) if name == "irfft" else x
+                assert_close(getattr(cupy.fft, name)(cupy.array(given), **options).get(), getattr(np.fft, name)(given, **options), "f4", 10)
+
+
 if __name__ == "__main__":
     unittest.main()

@@ -1,0 +1,13 @@
+set(kernel_headers arrange.h)
+foreach(bits 32 64)
+  tw_ptx(kernels arrange${bits} arrange.cu PART=uint${bits}_t)
+endforeach()
+add_library(tw_fft_kernels STATIC ${kernels})
+set_target_properties(tw_fft_kernels PROPERTIES LINKER_LANGUAGE C)
+add_library(tw_cufft OBJECT execute.c plan.c refusals.c)
+
+foreach(major 11 12)
+  tw_stand_in(cufft ${major} identity.c)
+  target_compile_definitions(cufft.${major} PRIVATE MAJOR=${major})
+  target_link_libraries(cufft.${major} PRIVATE tw_cufft tw_fft_kernels)
+endforeach()
