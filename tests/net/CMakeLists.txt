@@ -4,6 +4,8 @@ tw_unit_test(region tw_net)
 
 tw_unit_test(requests tw_far tw_server)
 target_sources(test_requests PRIVATE fuzz_requests.c hollow.c)
+# Without the back ends, nothing asks for the C++ library before the linker has passed it.
+target_link_options(test_requests PRIVATE LINKER:--no-as-needed)
 tw_fuzzer(requests tw_far tw_net tw_server tw_device tw_proto)
 target_sources(fuzz_requests PRIVATE hollow.c)
 

@@ -206,7 +206,51 @@ static tw_span next_bulk(void)
     return (tw_span){(const uint8_t *)&patch, sizeof patch};
 }
 
-static void send_next(void)
+// Changes some of the numbers in a message, or none.
+static void spoil(ProtobufCMessage *message)
+{
+    for (uint8_t choice; (choice = next_byte()) >= 0x80;) {
+        const ProtobufCFieldDescriptor *field =
+            &message->descriptor->fields[choice % message->descriptor->n_fields];
+        uint64_t value = next_value();
+        size_t size = field->type == PROTOBUF_C_TYPE_UINT64 ? sizeof value : sizeof(uint32_t);
+        if (!(field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF))
+            memcpy((char *)message + field->offset, &value, size);
+    }
+}
+
+// Chance alone would seldom get all the fields of one of these right.
+static void send_example(void)
+{
+    uint64_t device = pointers[1], pinned = pointers[2],
+             newest = pointers[(pointer_count - 1) % MAX_POINTERS];
+    uint8_t message[TW_MAX_MESSAGE], choice = next_byte(), variant = choice / 8;
+    Tw__Launch launch = MESSAGE(launch, 0, 2, 1, 1, 32, 1, 1);
+    Tw__Copy copy =
+        MESSAGE(copy, variant & 1 ? pinned : device, 64, variant & 2 ? pinned + 512 : newest, 32, 24, 4);
+    Tw__Fill fill = MESSAGE(fill, variant & 1 ? pinned : newest, 64, 3, 4, 7, 4);
+    Tw__Mapping mapping = MESSAGE(mapping, (Tw__Mapping__Action)(variant % 6), 0, newest, 2 << 20);
+    Tw__Command *commands[] = {
+        COMMAND(LAUNCH, .launch = &launch), COMMAND(COPY, .copy = &copy),
+        COMMAND(FILL, .fill = &fill),       COMMAND(MAPPING, .mapping = &mapping),
+        COMMAND(REPLAY, .replay = 0),       COMMAND(WRITE, .write = variant & 1 ? pinned : newest)};
+    ProtobufCMessage *parts[] = {&launch.base, &copy.base, &fill.base, &mapping.base};
+    size_t index = choice % 8;
+    if (index >= TW_COUNT(commands)) {
+        Tw__Note *note = TW_NOTE(EXPOSE, .pointer = pinned, .size = 2 * TW_GRANULE);
+        spoil(&note->base);
+        arrive_framed(message, tw__note__pack(note, message), TW_IS_NOTE, next_bulk());
+        return;
+    }
+    commands[index]->recording = variant >= 24;
+    spoil(&commands[index]->base);
+    if (index < TW_COUNT(parts))
+        spoil(parts[index]);
+    arrive_framed(message, tw__command__pack(commands[index], message), 0,
+                  (tw_span){(const uint8_t *)code, sizeof(uint32_t)});
+}
+
+static void send_any(void)
 {
     const ProtobufCMessageDescriptor *commands = &tw__command__descriptor;
     uint8_t message[2 * TW_MAX_MESSAGE], *end = message, choice = next_byte();
@@ -246,7 +290,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     input = (tw_span){bytes, size};
     open_worker(control, next_byte());
     do
-        send_next();
+        next_byte() % 2 ? send_any() : send_example();
     while (settle() && input.size);
     tw_session_close(&session);
     tw_mirror_close(&far.relay.mirror);
