@@ -134,7 +134,8 @@ static CUresult activate(CUcontext context)
         return CUDA_SUCCESS;
     uint64_t window = reserve_window();
     if (!window) {
-        tw_log("cannot reserve 1 TiB of addresses for a context (is there a ulimit -v?): %s",
+        tw_log("cannot reserve 1 TiB of addresses for a context (lift any ulimit -v, and under "
+               "ThreadSanitizer use setarch -R): %s",
                strerror(errno));
         return CUDA_ERROR_OUT_OF_MEMORY;
     }

@@ -104,7 +104,9 @@ endif()
 
 # ThreadSanitizer needs more thread-local storage than programs get under the auditing library.
 if(NOT TELEWARP_SANITIZE)
-  e2e_program(thread_sanitizer basic.cu ${PTX} -Xcompiler -fsanitize=thread)
+  tw_nvcc(thread_sanitizer basic.cu ${PTX} -Xcompiler -fsanitize=thread)
+  # It leaves a program 1.5 TiB of addresses, which a random layout often cuts too near the middle.
+  e2e_test(thread_sanitizer setarch -R ${TW_CUDA_DIR}/thread_sanitizer)
   # It cannot see the atomics in a driver that was built without it.
   set_property(TEST e2e.thread_sanitizer.vulkan e2e.thread_sanitizer.opencl APPEND PROPERTY ENVIRONMENT
                TSAN_OPTIONS=report_bugs=0)
