@@ -70,6 +70,7 @@ typedef union tw_mode {
         unsigned is_turned : 1; // D is the transpose of what the bias and the auxiliary matrix go with
         unsigned only_sums : 1; // there is no B
         unsigned fuses : 1;
+        unsigned zero_multiplies : 1; // an alpha of 0 does not leave out what it multiplies
     } is;
 } tw_mode;
 

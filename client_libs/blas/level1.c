@@ -120,16 +120,22 @@ TW_ROUTINE(axpy_ex, AXPY_EX)
 }
 TW_EXPORT(AxpyEx, 0, axpy_ex, AXPY_EX)
 
+static cublasStatus_t scale(tw_call *call, tw_scalar alpha, tw_view x)
+{
+    alpha.zero_multiplies = true;
+    return tw_scale(call, alpha, x, x, 1);
+}
+
 #define SCAL(X) X(INDEX, n) X(IN, alpha) TW_VECTOR(X, OUT, x)
 TW_ROUTINE(scal, SCAL)
 {
-    return tw_scale(call, SCALAR(alpha), LONE(x), LONE(x), 1);
+    return scale(call, SCALAR(alpha), LONE(x));
 }
 TW_EXPORT_ALL(scal_v2, scal, SCAL)
 
 TW_ROUTINE(scal_by_real, SCAL)
 {
-    return tw_scale(call, REAL_SCALAR(alpha), LONE(x), LONE(x), 1);
+    return scale(call, REAL_SCALAR(alpha), LONE(x));
 }
 TW_EXPORT(Csscal_v2, TW_COMPLEX32, scal_by_real, SCAL)
 TW_EXPORT(Zdscal_v2, TW_COMPLEX64, scal_by_real, SCAL)
@@ -140,7 +146,7 @@ TW_ROUTINE(scal_ex, SCAL_EX)
     tw_scalar factor;
     TW_PASS(take_types(call, x_type, x_type, execution));
     TW_PASS(take_scalar(call, alpha, alpha_type, &factor));
-    return tw_scale(call, factor, LONE(x), LONE(x), 1);
+    return scale(call, factor, LONE(x));
 }
 TW_EXPORT(ScalEx, 0, scal_ex, SCAL_EX)
 

@@ -55,6 +55,7 @@ static tw_job job_of(const tw_product *p)
     job.mode.is.aux = p->aux.type & TW_ELEMENT_MASK;
     job.mode.is.is_turned = p->is_turned && (p->bias.address || p->aux.address);
     job.mode.is.only_sums = p->only_sums;
+    job.mode.is.zero_multiplies = p->alpha.zero_multiplies;
     return job;
 }
 
@@ -149,7 +150,7 @@ cublasStatus_t tw_multiply(tw_call *call, tw_product p)
     if (!p.d.rows || !p.d.columns || !p.batches)
         return CUBLAS_STATUS_SUCCESS;
     TW_CHECK(!p.alpha.is_missing && !p.beta.is_missing, "alpha or beta is NULL");
-    if (!p.a.columns || tw_is_known_as(&p.alpha, 0)) {
+    if (!p.a.columns || (tw_is_known_as(&p.alpha, 0) && !p.alpha.zero_multiplies)) {
         p.alpha = TW_CONSTANT(0);
         p.a = p.b = (tw_view){0};
         p.only_sums = true;

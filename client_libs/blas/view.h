@@ -46,6 +46,7 @@ typedef struct tw_scalar {
     uint64_t address; // if it is on the device
     tw_element type;
     bool is_conjugated, is_missing;
+    bool zero_multiplies; // as in scal, and unlike the rest of BLAS, 0 times a NaN is a NaN
 } tw_scalar;
 
 // Reads it now unless the pointer mode says that it is on the device.

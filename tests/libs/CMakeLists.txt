@@ -15,6 +15,7 @@ function(library_test name)
 endfunction()
 
 library_test(blas)
+library_test(lt)
 library_test(fft)
 library_test(loading CC=${CMAKE_C_COMPILER})
 library_test(nvml NEEDS ${packages}/pynvml.py PYTHONPATH=${packages} TELEWARP_MEMORY=1G)
@@ -22,9 +23,21 @@ library_test(nvml NEEDS ${packages}/pynvml.py PYTHONPATH=${packages} TELEWARP_ME
 # Their time goes to code that the sanitizers do not see.
 if(NOT TELEWARP_SANITIZE)
   library_test(with_cupy CUPY_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cupy)
+  library_test(curand NEEDS ${packages}/nvidia/cu13/lib CURAND=${packages}/nvidia/cu13/lib/libcurand.so.10)
   cmake_path(SET toolkit NORMALIZE ${TELEWARP_NVCC}/../..)
   add_test(NAME libs.abi COMMAND ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/abi.py ${PROJECT_BINARY_DIR}
                                  ${CMAKE_C_COMPILER} ${toolkit} ${packages}/nvidia/cu13)
+endif()
+
+# A sample over TLS.
+if(EXISTS ${TELEWARP_CLIENTS_PYTHON} AND NOT TELEWARP_SANITIZE)
+  foreach(test blas.py:Order fft.py:Layouts.test_strides_and_extents)
+    string(REPLACE : ";" test ${test})
+    list(GET test 0 name)
+    cmake_path(REMOVE_EXTENSION name)
+    add_test(NAME libs.${name}.remote COMMAND ../net/over-tls ${PROJECT_BINARY_DIR} vulkan ${TELEWARP_CLIENTS_PYTHON} -B ${test}
+             WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  endforeach()
 endif()
 
 # With no path to the libraries, so that the same program runs on NVIDIA's.

@@ -22,23 +22,43 @@ def run(*command, source=None):
 def values(includes, flags, expressions):
     lines = "".join(f'printf("{text} = %lld\\n", (long long)({text}));\n' for text in expressions)
     with tempfile.TemporaryDirectory() as folder:
-        run(COMPILER, "-w", *flags, "-xc", "-", "-o", f"{folder}/values",
-            source=f"#include <stddef.h>\n#include <stdio.h>\n{includes}int main(void) {{\n{lines}}}")
+        run(
+            COMPILER,
+            "-w",
+            *flags,
+            "-xc",
+            "-",
+            "-o",
+            f"{folder}/values",
+            source=f"#include <stddef.h>\n#include <stdio.h>\n{includes}int main(void) {{\n{lines}}}",
+        )
         return run(f"{folder}/values")
 
 
 def exports(library):
-    return {line.split()[-1] for line in run("nm", "-D", "--defined-only", library).splitlines() if " T " in line or " W " in line}
+    return {
+        line.split()[-1]
+        for line in run("nm", "-D", "--defined-only", library).splitlines()
+        if " T " in line or " W " in line
+    }
 
 
 def signatures(text, prefix):
     """How each parameter is passed: as 32 bits or as 64."""
 
     def width(parameter):
-        return 64 if re.search(r"[*[]|long|64_t|size_t|[sS]tream(_t)? |Handle_t|Desc_t|Layout_t|Preference_t|Device_t", parameter) else 32
+        return (
+            64
+            if re.search(
+                r"[*[]|long|64_t|size_t|[sS]tream(_t)? |Handle_t|Desc_t|Layout_t|Preference_t|Device_t", parameter
+            )
+            else 32
+        )
 
-    return {name: [width(each) for each in parameters.split(",") if each.strip() not in ("", "void")]
-            for name, parameters in re.findall(rf"[\w)][ *]+({prefix}\w+)\s*\(([^()]*\w[ *]\w[^()]*)\)\s*;", text)}
+    return {
+        name: [width(each) for each in parameters.split(",") if each.strip() not in ("", "void")]
+        for name, parameters in re.findall(rf"[\w)][ *]+({prefix}\w+)\s*\(([^()]*\w[ *]\w[^()]*)\)\s*;", text)
+    }
 
 
 class Checks:
@@ -55,9 +75,14 @@ class Checks:
         text = run(COMPILER, "-E", "-P", f"-I{ROOT}", self.sources / "abi.h")
         expressions = sorted(set(re.findall(r"\b(?:CU|NVML)[A-Z_]*_\w+", text)))
         for body, name in re.findall(r"typedef struct \w+ \{(.*?)\} ((?:cu|nvml)\w+);", text, re.S):
-            expressions += [f"sizeof({name})"] + [f"offsetof({name}, {field})" for field in re.findall(r"(\w+)(?:\[\w+\])?[,;]", body)]
+            expressions += [f"sizeof({name})"] + [
+                f"offsetof({name}, {field})" for field in re.findall(r"(\w+)(?:\[\w+\])?[,;]", body)
+            ]
         self.assertGreater(len(expressions), 10)
-        self.assertEqual(values(f'#include "{self.sources}/abi.h"\n', [f"-I{ROOT}"], expressions), values(self.includes, THEIRS, expressions))
+        self.assertEqual(
+            values(f'#include "{self.sources}/abi.h"\n', [f"-I{ROOT}"], expressions),
+            values(self.includes, THEIRS, expressions),
+        )
 
     def test_parameters(self):
         sources = [path for path in self.sources.glob("*.c") if "refusals" not in path.name]
@@ -84,7 +109,12 @@ class Blas(Checks, unittest.TestCase):
 
 
 class Fft(Checks, unittest.TestCase):
-    folder, prefix, headers, libraries = "fft", "cufft", ["cufft.h", "cufftXt.h"], [["libcufft.so.11"], ["libcufft.so.12"]]
+    folder, prefix, headers, libraries = (
+        "fft",
+        "cufft",
+        ["cufft.h", "cufftXt.h"],
+        [["libcufft.so.11"], ["libcufft.so.12"]],
+    )
 
 
 class Nvml(Checks, unittest.TestCase):

@@ -1,4 +1,4 @@
-"""cuBLAS and cuBLASLt against NumPy, on awkward sizes."""
+"""cuBLAS against NumPy, on awkward sizes."""
 
 import contextlib
 import itertools
@@ -6,72 +6,52 @@ import os
 import re
 import threading
 import unittest
-from ctypes import byref, c_int, c_size_t, c_void_p
+from ctypes import byref, c_int, c_void_p
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from device import (BFLOAT, IS_CPU, Array, Library, Matrix, assert_close, captured, cuda, made, narrowed,
-                    noise, only_ours, vector)
-
-blas = Library("libcublas.so.13", "cublas")
-lt = Library("libcublasLt.so.13", "cublasLt")
-handle = made(blas.Create_v2)
-N, T, C = range(3)
-LOWER, UPPER = LEFT, RIGHT = range(2)
-INVALID_VALUE, NOT_SUPPORTED = 7, 15
-KINDS = {"S": "f4", "D": "f8", "C": "c8", "Z": "c16"}
-DATA_TYPES = {"f4": 0, "f8": 1, "f2": 2, "i1": 3, "c8": 4, "c16": 5, "i4": 10, BFLOAT: 14}
-# The compute type for each type of scalar.
-COMPUTE_TYPES = {"f2": 64, "f4": 68, "c8": 68, "f8": 70, "c16": 70, "i4": 72}
-
-
-def real(kind):
-    return np.zeros(0, kind).real.dtype
-
-
-def scalar(kind, value=0.75 - 0.5j):
-    kind = np.dtype(kind)
-    return np.array(value if kind.kind == "c" else 3 if kind.kind == "i" and value.imag else value.real, kind)
-
-
-def with_op(op, values):
-    return values if op == N else np.swapaxes(values, -1, -2).conj() if op == C else np.swapaxes(values, -1, -2)
-
-
-def operand(kind, op, *shape, **layout):
-    """Gives a stored matrix, and op of it, which has the shape."""
-    stored = Matrix(noise(kind, *(shape if op == N else (*shape[:-2], shape[-1], shape[-2]))), **layout)
-    return stored, with_op(op, stored.given)
-
-
-def side_of(fill, values, offset=0):
-    return np.tril(values, -offset) if fill == LOWER else np.triu(values, offset)
-
-
-def only_side(fill, values, offset=0):
-    """What a routine must not read is not a number."""
-    return np.where(side_of(fill, np.ones(values.shape, bool), offset), values, values.dtype.type(np.nan))
-
-
-def mirrored(fill, values, op):
-    diagonal = np.diag(np.diag(values).real if op == C else np.diag(values))
-    return side_of(fill, values, 1) + with_op(op, side_of(fill, values, 1)) + diagonal
-
-
-def triangle(kind, fill, unit, *shape):
-    """Gives a stored, well-conditioned triangle and the matrix that it stands for."""
-    size = shape[-1]
-    values = (noise(kind, *shape, size) / size + 2 * np.eye(size)).astype(kind)
-    return Matrix(only_side(fill, values, unit)), side_of(fill, values, unit) + unit * np.eye(size)
-
-
-def banded(values, below, above):
-    rows, columns = np.indices(values.shape)
-    inside = (rows - columns <= below) & (columns - rows <= above)
-    stored = np.full((below + above + 1, values.shape[1]), np.nan, values.dtype)
-    stored[(above + rows - columns)[inside], columns[inside]] = values[inside]
-    return Matrix(stored), values * inside
+from device import (
+    BFLOAT,
+    IS_CPU,
+    Array,
+    Library,
+    Matrix,
+    assert_close,
+    captured,
+    cuda,
+    made,
+    narrowed,
+    noise,
+    only_ours,
+    vector,
+)
+from operands import (
+    COMPUTE_TYPES,
+    DATA_TYPES,
+    INVALID_VALUE,
+    KINDS,
+    LEFT,
+    LOWER,
+    NOT_SUPPORTED,
+    RIGHT,
+    UPPER,
+    C,
+    N,
+    T,
+    banded,
+    blas,
+    forced,
+    handle,
+    mirrored,
+    only_side,
+    operand,
+    real,
+    scalar,
+    side_of,
+    triangle,
+    with_op,
+)
 
 
 @contextlib.contextmanager
@@ -92,7 +72,10 @@ class Case(unittest.TestCase):
 
 def check_gemm(kinds, ops, m, n, k, *, using=handle, batches=2, is_listed=False, beta=0.5 + 0.25j, **layout):
     factors, results, scalars = kinds
-    (a, left), (b, right) = operand(factors, ops[0], batches, m, k, **layout), operand(factors, ops[1], batches, k, n, **layout)
+    (a, left), (b, right) = (
+        operand(factors, ops[0], batches, m, k, **layout),
+        operand(factors, ops[1], batches, k, n, **layout),
+    )
     alpha, beta = scalar(scalars), scalar(scalars, beta)
     old = noise(results, batches, m, n)
     c = Matrix(old if beta or results == "i4" else narrowed(np.full(old.shape, np.nan), results), **layout)
@@ -102,15 +85,40 @@ def check_gemm(kinds, ops, m, n, k, *, using=handle, batches=2, is_listed=False,
         return (pointer, DATA_TYPES[kind], leading) + (() if is_listed else (matrix.stride,))
 
     blas["GemmBatchedEx" if is_listed else "GemmStridedBatchedEx"](
-        using, *ops, m, n, k, alpha, *arguments(a, factors), *arguments(b, factors), beta, *arguments(c, results),
-        batches, COMPUTE_TYPES[scalars], -1)
+        using,
+        *ops,
+        m,
+        n,
+        k,
+        alpha,
+        *arguments(a, factors),
+        *arguments(b, factors),
+        beta,
+        *arguments(c, results),
+        batches,
+        COMPUTE_TYPES[scalars],
+        -1,
+    )
     is_rounded_once = results in ("f2", BFLOAT) and scalars == "f4"
-    assert_close(c.get(), alpha * (left @ right) + (beta * c.given if beta else 0), results,
-                 1.5 if is_rounded_once else 4 + k**0.5)
+    assert_close(
+        c.get(),
+        alpha * (left @ right) + (beta * c.given if beta else 0),
+        results,
+        1.5 if is_rounded_once else 4 + k**0.5,
+    )
 
 
-MIXTURES = [("f4",) * 3, ("f8",) * 3, ("c8",) * 3, ("c16",) * 3, ("f2",) * 3, ("f2", "f2", "f4"), ("f2", "f4", "f4"),
-            (BFLOAT, BFLOAT, "f4"), (BFLOAT, "f4", "f4")]
+MIXTURES = [
+    ("f4",) * 3,
+    ("f8",) * 3,
+    ("c8",) * 3,
+    ("c16",) * 3,
+    ("f2",) * 3,
+    ("f2", "f2", "f4"),
+    ("f2", "f4", "f4"),
+    (BFLOAT, BFLOAT, "f4"),
+    (BFLOAT, "f4", "f4"),
+]
 BYTES = [("i1", "i4", "i4"), ("i1", "f4", "f4")]
 
 
@@ -145,12 +153,20 @@ class Gemm(Case):
     def test_named_routines(self):
         def check(letter, kind, ending):
             kind = kind or "f2"
-            (a, left), (b, right), c = operand(kind, T, 3, 9, 5), operand(kind, N, 3, 5, 7), Matrix(noise(kind, 3, 9, 7))
+            (a, left), (b, right), c = (
+                operand(kind, T, 3, 9, 5),
+                operand(kind, N, 3, 5, 7),
+                Matrix(noise(kind, 3, 9, 7)),
+            )
             alpha, beta = scalar(kind), scalar(kind, 2j - 1)
-            a_, b_, c_ = (x.listed() if ending.startswith("Batched") else x.args + (x.stride,) * ("Strided" in ending)
-                          for x in (a, b, c))
+            a_, b_, c_ = (
+                x.listed() if ending.startswith("Batched") else x.args + (x.stride,) * ("Strided" in ending)
+                for x in (a, b, c)
+            )
             count = [3] if "Batched" in ending else []
-            blas[f"{letter}gemm{ending}".replace("Hgemm_v2", "Hgemm")](handle, T, N, 9, 7, 5, alpha, *a_, *b_, beta, *c_, *count)
+            blas[f"{letter}gemm{ending}".replace("Hgemm_v2", "Hgemm")](
+                handle, T, N, 9, 7, 5, alpha, *a_, *b_, beta, *c_, *count
+            )
             done = slice(None if count else 1)
             assert_close(c.get()[done], (alpha * left @ right + beta * c.given)[done], kind, 6)
 
@@ -158,7 +174,9 @@ class Gemm(Case):
 
     def test_sgemm_ex(self):
         (a, left), (b, right), c = operand("f2", N, 9, 5), operand("f2", N, 5, 7), Matrix(noise("f4", 9, 7))
-        blas.SgemmEx(handle, N, N, 9, 7, 5, scalar("f4", 1), a, 2, a.leading, b, 2, b.leading, scalar("f4", 0), c, 0, c.leading)
+        blas.SgemmEx(
+            handle, N, N, 9, 7, 5, scalar("f4", 1), a, 2, a.leading, b, 2, b.leading, scalar("f4", 0), c, 0, c.leading
+        )
         assert_close(c.get(), left @ right, "f4", 6)
 
     def test_zero_alpha_ignores_the_factors(self):
@@ -175,24 +193,29 @@ class Gemm(Case):
         assert_close(a.get(), a.given, "f4", 0)
 
 
-@contextlib.contextmanager
-def forced(tile):
-    with mock.patch.dict(os.environ, TELEWARP_BLAS_TILE=tile):
-        using = made(blas.Create_v2)
-    yield using
-    blas.Destroy_v2(using)
-
-
 @only_ours
 class Tiles(Case):
     """Each variant is compiled anew, so a CPU runs a sample: every way of reading, spread over the tiles."""
 
     TILES = re.findall(r"^TILE\((\w+)", (Path(__file__).parents[2] / "client_libs/blas/tiles.def").read_text(), re.M)
-    KINDS = {"s": [MIXTURES[0], MIXTURES[7], BYTES[1]], "d": [MIXTURES[1]], "c": [MIXTURES[2]], "z": [MIXTURES[3]],
-             "i": [BYTES[0]], "b": [BYTES[0]], "h": [MIXTURES[5], MIXTURES[6]]}
+    KINDS = {
+        "s": [MIXTURES[0], MIXTURES[7], BYTES[1]],
+        "d": [MIXTURES[1]],
+        "c": [MIXTURES[2]],
+        "z": [MIXTURES[3]],
+        "i": [BYTES[0]],
+        "b": [BYTES[0]],
+        "h": [MIXTURES[5], MIXTURES[6]],
+    }
     ALIGNED, ODD = {"shape": (272, 144, 208), "pad": 16}, {"shape": (261, 131, 77), "pad": 2, "offset": 1}
-    WAYS = [((N, N), ALIGNED), ((C, C), ODD), ((T, T), ALIGNED | {"is_listed": True}), ((N, N), ODD),
-            ((N, T), {"shape": (259, 133, 70), "pad": 13}), ((T, N), ALIGNED | {"is_listed": True, "offset": 1})]
+    WAYS = [
+        ((N, N), ALIGNED),
+        ((C, C), ODD),
+        ((T, T), ALIGNED | {"is_listed": True}),
+        ((N, N), ODD),
+        ((N, T), {"shape": (259, 133, 70), "pad": 13}),
+        ((T, N), ALIGNED | {"is_listed": True, "offset": 1}),
+    ]
     SAMPLE = {"s64x64": [0, 1], "c64x64": [2], "h64x64": [0]}
 
     def check(self, tile, way, kinds, slices=1):
@@ -229,7 +252,9 @@ class Level1(Case):
             blas[letter + "swap_v2"](handle, 301, *x.args, *y.args)
             assert_close([x.get(), y.get()], [old, x.given], kind, 0)
             blas[letter + "rot_v2"](handle, 301, *x.args, *y.args, cosine, alpha)
-            assert_close([x.get(), y.get()], [cosine * old + alpha * x.given, cosine * x.given - alpha.conj() * old], kind, 2)
+            assert_close(
+                [x.get(), y.get()], [cosine * old + alpha * x.given, cosine * x.given - alpha.conj() * old], kind, 2
+            )
             blas[letter + "copy_v2_64"](handle, 301, *y.args, *x.args)
             assert_close(old := x.get(), y.get(), kind, 0)
             blas[letter + "scal_v2"](handle, 301, alpha, *x.args)
@@ -243,12 +268,18 @@ class Level1(Case):
             x, y = vector(noise(kind, n), 2), vector(noise(kind, n), -1)
             sizes = abs(x.raw().real) + abs(x.raw().imag)
             measure = {"C": "Sc", "Z": "Dz"}.get(letter, letter)
-            dots = {"dotu": x.given @ y.given, "dotc": x.given.conj() @ y.given} if letter in "CZ" else {"dot": x.given @ y.given}
+            dots = (
+                {"dotu": x.given @ y.given, "dotc": x.given.conj() @ y.given}
+                if letter in "CZ"
+                else {"dot": x.given @ y.given}
+            )
             cases = [(f"{letter}{name}_v2", kind, y.args, value) for name, value in dots.items()]
-            cases += [(measure + "nrm2_v2", real(kind), (), np.linalg.norm(x.given)),
-                      (measure + "asum_v2", real(kind), (), sizes.sum(dtype="f8")),
-                      (f"I{letter.lower()}amax_v2", "i4", (), sizes.argmax() + 1 if n else 0),
-                      (f"I{letter.lower()}amin_v2_64", "i8", (), sizes.argmin() + 1 if n else 0)]
+            cases += [
+                (measure + "nrm2_v2", real(kind), (), np.linalg.norm(x.given)),
+                (measure + "asum_v2", real(kind), (), sizes.sum(dtype="f8")),
+                (f"I{letter.lower()}amax_v2", "i4", (), sizes.argmax() + 1 if n else 0),
+                (f"I{letter.lower()}amin_v2_64", "i8", (), sizes.argmin() + 1 if n else 0),
+            ]
             for name, result_kind, more, expected in cases:
                 here, there = np.full(1, 9, result_kind), Array(np.full(1, 9, result_kind))
                 blas[name](handle, n, *x.args, *more, here)
@@ -264,6 +295,11 @@ class Level1(Case):
             result = np.zeros(1, KINDS[letter])
             blas[letter + "nrm2_v2"](handle, 3, vector(np.array([3 * size, 0, -4 * size], result.dtype)), 1, result)
             assert_close(result, [5 * size], result.dtype, 4)
+
+    def test_scaling_by_zero_multiplies(self):
+        x = vector(np.array([np.nan, np.inf, -1], "f4"))
+        blas.Sscal_v2(handle, 3, scalar("f4", 0), *x.args)
+        self.assertEqual(str(x.get()), "[nan nan -0.]")
 
     def test_the_first_of_equal_extremes(self):
         values, result = np.ones(9000, "f4"), np.zeros(1, "i4")
@@ -326,7 +362,9 @@ class Level2(Case):
             if letter in "CZ":
                 check_applied(letter + "hemv", kind, (fill, 37), stored, mirrored(fill, values, C))
             stored, band = banded(values, *((4, 0) if fill == LOWER else (0, 4)))
-            check_applied(letter + ("hbmv" if letter in "CZ" else "sbmv"), kind, (fill, 37, 4), stored, mirrored(fill, band, C))
+            check_applied(
+                letter + ("hbmv" if letter in "CZ" else "sbmv"), kind, (fill, 37, 4), stored, mirrored(fill, band, C)
+            )
 
         self.each(KINDS, check, [LOWER, UPPER])
 
@@ -364,7 +402,11 @@ class Level2(Case):
 class Level3(Case):
     def test_geam(self):
         def check(letter, kind, a_op, b_op):
-            (a, left), (b, right), c = operand(kind, a_op, 33, 18), operand(kind, b_op, 33, 18), Matrix(noise(kind, 33, 18))
+            (a, left), (b, right), c = (
+                operand(kind, a_op, 33, 18),
+                operand(kind, b_op, 33, 18),
+                Matrix(noise(kind, 33, 18)),
+            )
             alpha, beta = scalar(kind), scalar(kind, 2 - 1j)
             blas[letter + "geam"](handle, a_op, b_op, 33, 18, alpha, *a.args, beta, *b.args, *c.args)
             assert_close(c.get(), alpha * left + beta * right, kind, 4)
@@ -386,7 +428,9 @@ class Level3(Case):
             values = noise(kind, *[17 if side else 26] * 2)
             a, b, c = Matrix(only_side(fill, values)), Matrix(noise(kind, 26, 17)), Matrix(noise(kind, 26, 17))
             alpha, whole = scalar(kind), mirrored(fill, values, op)
-            blas[letter + ("hemm_v2" if op == C else "symm_v2")](handle, side, fill, 26, 17, alpha, *a.args, *b.args, alpha, *c.args)
+            blas[letter + ("hemm_v2" if op == C else "symm_v2")](
+                handle, side, fill, 26, 17, alpha, *a.args, *b.args, alpha, *c.args
+            )
             assert_close(c.get(), alpha * ((b.given @ whole if side else whole @ b.given) + c.given), kind, 10)
 
         self.each("SC", check, [T], [LEFT, RIGHT], [LOWER, UPPER])
@@ -399,7 +443,9 @@ class Level3(Case):
             beta = scalar(real(kind) if mirror == C else kind)
             alpha = beta if ending == "k_v2" else scalar(kind, 2 + 1j)
             others = () if ending == "k_v2" else b.args
-            blas[letter + ("her" if mirror == C else "syr") + ending](using, fill, op, n, 11, alpha, *a.args, *others, beta, *c.args)
+            blas[letter + ("her" if mirror == C else "syr") + ending](
+                using, fill, op, n, 11, alpha, *a.args, *others, beta, *c.args
+            )
             term = alpha * left @ with_op(mirror, right if others else left)
             new = beta * c.given + term + (with_op(mirror, term) if ending == "2k_v2" else 0)
             assert_close(c.get(), side_of(fill, mirrored(fill, new, mirror)) + side_of(1 - fill, c.given, 1), kind, 10)
@@ -524,108 +570,6 @@ class Order(Case):
             blas["Get" + name](handle, byref(kept))
             blas["Set" + name](handle, 0)
             self.assertEqual(kept.value, value)
-
-
-def gelu(x):
-    return x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))
-
-
-class Lt(Case):
-    m, n, k = 136, 24, 40
-
-    def described(self, name, *arguments, attributes=()):
-        descriptor = made(lt[name + "Create"], *arguments)
-        self.addCleanup(lt[name + "Destroy"], descriptor)
-        for which, value in dict(attributes).items():
-            value = np.array(value.address) if isinstance(value, Array) else np.array(value, getattr(value, "dtype", "i4"))
-            lt[name + "SetAttribute"](descriptor, which, value, value.nbytes)
-        return descriptor
-
-    def layout(self, matrix, kind, by_rows=False):
-        rows, columns = matrix.shape[-2:][:: -1 if by_rows else 1]
-        batch = {5: matrix.shape[0], 6: np.int64(matrix.stride)} if len(matrix.shape) == 3 else {}
-        return self.described("MatrixLayout", DATA_TYPES[kind], rows, columns, matrix.leading, attributes={1: by_rows} | batch)
-
-    def matmul(self, kind, attributes=(), ops=(T, N), batch=(), by_rows=False, using=handle, beta=0.5):
-        """Gives D, and what it would be with no epilogue. A matrix by rows is its transpose by columns."""
-        turn, scalars = T if by_rows else N, "f8" if kind == "f8" else "f4"
-        a, self.left = operand(kind, ops[0] ^ turn, *batch, self.m, self.k, pad=8)
-        b, self.right = operand(kind, ops[1] ^ turn, *batch, self.k, self.n, pad=8)
-        (c, old), (d, _) = (operand(kind, turn, *batch, self.m, self.n, pad=8) for _ in range(2))
-        wish = self.described("MatmulDesc", COMPUTE_TYPES[scalars], DATA_TYPES[scalars],
-                              attributes={3: ops[0], 4: ops[1]} | dict(attributes))
-        layouts = [self.layout(matrix, kind, by_rows) for matrix in (a, b, c, d)]
-        room, found, count = Array(np.zeros(1 << 20, "i4")), np.zeros(12, "u8"), c_int()
-        preference = self.described("MatmulPreference", attributes={1: np.int64(4 << 20), 5: 16, 6: 16, 7: 16, 8: 16})
-        lt.MatmulAlgoGetHeuristic(using, wish, *layouts, preference, 1, found, byref(count))
-        self.assertEqual(count.value, 1)
-        lt.Matmul(using, wish, scalar(scalars, 1), a, layouts[0], b, layouts[1], scalar(scalars, beta), c, layouts[2],
-                  d, layouts[3], found, room, 4 << 20, None)
-        assert_close(c.get(), c.given, kind, 0)
-        return with_op(turn, d.get()), self.left @ self.right + beta * old
-
-    def test_layouts(self):
-        own = made(lt.Create)
-        for kind, batch, by_rows in itertools.product(["f4", "f2", "f8"], [(), (3,)], [False, True]):
-            with self.subTest(kind=kind, batch=batch, by_rows=by_rows):
-                assert_close(*self.matmul(kind, batch=batch, by_rows=by_rows, using=own), kind, 8)
-        lt.Destroy(own)
-
-    def test_bias_and_activation(self):
-        for kind, (epilogue, function) in itertools.product(["f4", BFLOAT], {4: lambda x: x, 6: lambda x: x.clip(0), 36: gelu}.items()):
-            with self.subTest(kind=kind, epilogue=epilogue):
-                bias = vector(noise(kind, self.m))
-                d, plain = self.matmul(kind, {7: epilogue, 8: bias})
-                assert_close(d, function(plain + bias.given[:, None]), kind, 40 if kind == "f4" else 1)
-
-    def check_gelu(self, kind, **options):
-        bias, before = vector(noise(kind, self.m)), Matrix(noise(kind, self.m, self.n), pad=8)
-        attributes = {8: bias, 11: before, 12: np.int64(before.leading)}
-        d, plain = self.matmul(kind, {7: 164} | attributes, **options)
-        x, loss = before.get(), 40 if kind == "f4" else 2
-        assert_close([x, d], [plain + bias.given[:, None], gelu(x)], kind, loss)
-        return attributes, x, loss
-
-    def test_gelu_and_its_gradient(self):
-        for kind in "f4", BFLOAT:
-            attributes, x, loss = self.check_gelu(kind)
-            d, plain = self.matmul(kind, attributes | {7: 208}, ops=(N, N), beta=0)
-            # NVIDIA's takes an approximate tanh.
-            assert_close(d, plain * (gelu(x + 1e-6) - gelu(x - 1e-6)) / 2e-6, kind, 400 if kind == "f4" else loss)
-            assert_close(attributes[8].get(), d.sum(1), kind, loss)
-
-    @only_ours
-    def test_an_epilogue_in_a_tile_that_is_turned(self):
-        with forced("s128x16:1") as using:
-            self.check_gelu("f4", by_rows=True, using=using)
-
-    def test_relu_and_its_gradient(self):
-        mask = Array(noise("i1", self.n, 32))
-        attributes = {11: mask, 12: np.int64(256)}
-        d, plain = self.matmul("f4", {7: 130} | attributes)
-        assert_close(d, plain.clip(0), "f4", 8)
-        gradient, plain = self.matmul("f4", {7: 136} | attributes, ops=(N, N), beta=0)
-        assert_close(gradient, plain * (d > 0), "f4", 8)
-
-    def test_gradients_of_a_bias(self):
-        for epilogue, length in (256, self.m), (512, self.n):
-            sums = vector(noise("f4", length))
-            assert_close(*self.matmul("f4", {7: epilogue, 8: sums}, ops=(N, T)), "f4", 8)
-            assert_close(sums.get(), self.left.sum(1) if epilogue == 256 else self.right.sum(0), "f4", 8)
-
-    def test_transform(self):
-        a, b, c = Matrix(noise("f4", 9, 5)), Matrix(noise("f4", 5, 9)), Matrix(noise("f4", 9, 5))
-        wish = self.described("MatrixTransformDesc", 0, attributes={2: T})
-        lt.MatrixTransform(handle, wish, scalar("f4", 2), a, self.layout(a, "f4"), scalar("f4", 3), b, self.layout(b, "f4"),
-                           c, self.layout(c, "f4", by_rows=True), None)
-        assert_close(c.get(), 2 * a.given + 3 * b.given.T, "f4", 2)
-
-    def test_attributes(self):
-        layout, rows, size = self.described("MatrixLayout", 0, 5, 6, 7), np.zeros(1, "u8"), c_size_t()
-        lt.MatrixLayoutGetAttribute(layout, 2, None, 0, byref(size))
-        lt.MatrixLayoutGetAttribute(layout, 2, rows, size, None)
-        lt.MatrixLayoutSetAttribute(layout, 2, rows, 2, gives=INVALID_VALUE)
-        self.assertEqual((size.value, rows), (8, 5))
 
 
 class Identity(Case):

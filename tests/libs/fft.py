@@ -11,15 +11,64 @@ from device import IS_CPU, Array, Library, assert_close, captured, cuda, made, n
 fft = Library("libcufft.so.12", "cufft")
 FORWARD, INVERSE = -1, 1
 # The number of each type, and what it takes and gives.
-TYPES = {"C2C": (0x29, "c8", "c8"), "R2C": (0x2A, "f4", "c8"), "C2R": (0x2C, "c8", "f4"),
-         "Z2Z": (0x69, "c16", "c16"), "D2Z": (0x6A, "f8", "c16"), "Z2D": (0x6C, "c16", "f8")}
+TYPES = {
+    "C2C": (0x29, "c8", "c8"),
+    "R2C": (0x2A, "f4", "c8"),
+    "C2R": (0x2C, "c8", "f4"),
+    "Z2Z": (0x69, "c16", "c16"),
+    "D2Z": (0x6A, "f8", "c16"),
+    "Z2D": (0x6C, "c16", "f8"),
+}
 # Powers of two, all radices, primes, and lengths that take several passes, alone and in each place.
-SHAPES = [(1,), (2,), (3,), (64,), (143,), (17,), (1000,), (1031,), (2053,), (4096,), (4374,), (6561,), (8192,), (16384,),
-          (10007,), (20014,), (30030,), (1 << 17,), (1, 1), (5, 1), (1, 6), (8, 8), (15, 7), (19, 34), (256, 128), (4, 16384),
-          (8192, 6), (2053, 4), (3, 10007), (3, 1, 5), (4, 6, 8), (7, 17, 9), (32, 32, 32), (5000, 2, 3), (2, 5000, 4)]
-SAMPLE = {("C2C", (64,), False), ("C2C", (1031,), True), ("C2C", (30030,), False), ("Z2Z", (15, 7), True),
-          ("R2C", (1000,), False), ("C2R", (4, 6, 8), True), ("D2Z", (17,), True), ("C2R", (6561,), False),
-          ("R2C", (1,), False), ("C2R", (5, 1), False)}
+SHAPES = [
+    (1,),
+    (2,),
+    (3,),
+    (64,),
+    (143,),
+    (17,),
+    (1000,),
+    (1031,),
+    (2053,),
+    (4096,),
+    (4374,),
+    (6561,),
+    (8192,),
+    (16384,),
+    (10007,),
+    (20014,),
+    (30030,),
+    (1 << 17,),
+    (1, 1),
+    (5, 1),
+    (1, 6),
+    (8, 8),
+    (15, 7),
+    (19, 34),
+    (256, 128),
+    (4, 16384),
+    (8192, 6),
+    (2053, 4),
+    (3, 10007),
+    (3, 1, 5),
+    (4, 6, 8),
+    (7, 17, 9),
+    (32, 32, 32),
+    (5000, 2, 3),
+    (2, 5000, 4),
+]
+SAMPLE = {
+    ("C2C", (64,), False),
+    ("C2C", (1031,), True),
+    ("C2C", (30030,), False),
+    ("Z2Z", (15, 7), True),
+    ("R2C", (1000,), False),
+    ("C2R", (4, 6, 8), True),
+    ("D2Z", (17,), True),
+    ("C2R", (6561,), False),
+    ("R2C", (1,), False),
+    ("C2R", (5, 1), False),
+}
 PART, PARTS = map(int, os.environ.get("TELEWARP_TEST_ALL_SHAPES", "0/1").split("/"))
 IS_THOROUGH = not IS_CPU or "TELEWARP_TEST_ALL_SHAPES" in os.environ
 
@@ -139,12 +188,20 @@ class Layouts(Case):
     def test_the_worker_checks_what_it_is_sent(self):
         """In a context of its own, since a bad launch ends it."""
         ptx = b".version 7.0\n.target sm_80\n.address_size 64\n.visible .entry __telewarp_fourier(.param .align 8 .b8 j[40]) {trap;}"
-        for offset, lengths, batches in (0, (0, 1, 1), 1), (0, (64, 1, 2), 1), (8, (64, 1, 1), 1), (1 << 39, (64, 1, 1), 1), (0, (1 << 27,) * 3, 1 << 31):
+        for offset, lengths, batches in (
+            (0, (0, 1, 1), 1),
+            (0, (64, 1, 2), 1),
+            (8, (64, 1, 1), 1),
+            (1 << 39, (64, 1, 1), 1),
+            (0, (1 << 27,) * 3, 1 << 31),
+        ):
             with self.subTest(offset=offset, lengths=lengths):
                 context = made(cuda.CtxCreate_v2, 0, 0)
                 kernel = made(cuda.ModuleGetFunction, made(cuda.ModuleLoadData, ptx), b"__telewarp_fourier")
                 pointer = made(cuda.MemAlloc_v2, 4096).value + offset
-                job = np.concatenate([np.array([pointer] * 2, "u8").view("u4"), np.array([*lengths, batches, 0, 0], "u4")])
+                job = np.concatenate(
+                    [np.array([pointer] * 2, "u8").view("u4"), np.array([*lengths, batches, 0, 0], "u4")]
+                )
                 cuda.LaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, np.array([job.ctypes.data], "u8"), None)
                 cuda.CtxSynchronize(gives=2 if batches > 1 else 1)
                 cuda.CtxDestroy_v2(context)

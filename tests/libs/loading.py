@@ -20,7 +20,12 @@ class Loading(unittest.TestCase):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
     def build(self, name, source, *options):
-        subprocess.run([os.environ["CC"], "-xc", "-", "-xnone", *options, "-o", self.folder / name], input=source, text=True, check=True)
+        subprocess.run(
+            [os.environ["CC"], "-xc", "-", "-xnone", *options, "-o", self.folder / name],
+            input=source,
+            text=True,
+            check=True,
+        )
         return self.folder / name
 
     def decoy(self, name, version):
@@ -42,8 +47,15 @@ class Loading(unittest.TestCase):
 
     def test_a_full_path(self):
         program = self.build("opening", OPENING)
-        for name, major in {"libcublasLt.so.12": 12, "libcublasLt.so.13.1.0.3": 13, "libcublasLt.so": 13, "libcublasLt.so.11": 0,
-                            "libcublasLt.so.120": 0, "libcublasLtOther.so.12": 0, "mylibcublasLt.so.12": 0}.items():
+        for name, major in {
+            "libcublasLt.so.12": 12,
+            "libcublasLt.so.13.1.0.3": 13,
+            "libcublasLt.so": 13,
+            "libcublasLt.so.11": 0,
+            "libcublasLt.so.120": 0,
+            "libcublasLtOther.so.12": 0,
+            "mylibcublasLt.so.12": 0,
+        }.items():
             with self.subTest(name):
                 self.assertEqual(self.major(program, self.decoy(name, "any")), major)
 

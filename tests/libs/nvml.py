@@ -32,9 +32,11 @@ class Nvml(unittest.TestCase):
         self.assertEqual(nv.nvmlDeviceGetName(gpu), cuda_text(cuda.DeviceGetName)[:63])
         self.assertEqual(nv.nvmlDeviceGetCudaComputeCapability(gpu), (8, 0))
         self.assertEqual(nv.nvmlSystemGetCudaDriverVersion(), made(cuda.DriverGetVersion, kind=c_int).value)
-        for other in (nv.nvmlDeviceGetHandleByPciBusId(cuda_text(cuda.DeviceGetPCIBusId)),
-                      nv.nvmlDeviceGetHandleByPciBusId(nv.nvmlDeviceGetPciInfo(gpu).busId),
-                      nv.nvmlDeviceGetHandleByUUID(nv.nvmlDeviceGetUUID(gpu))):
+        for other in (
+            nv.nvmlDeviceGetHandleByPciBusId(cuda_text(cuda.DeviceGetPCIBusId)),
+            nv.nvmlDeviceGetHandleByPciBusId(nv.nvmlDeviceGetPciInfo(gpu).busId),
+            nv.nvmlDeviceGetHandleByUUID(nv.nvmlDeviceGetUUID(gpu)),
+        ):
             self.assertEqual(nv.nvmlDeviceGetIndex(other), 0)
 
     def test_quota_use_and_processes(self):
@@ -46,7 +48,10 @@ class Nvml(unittest.TestCase):
         processes = nv.nvmlDeviceGetComputeRunningProcesses(gpu)
         self.assertEqual([(each.pid, each.usedGpuMemory) for each in processes], [(os.getpid(), memory.used)])
         self.assertEqual([each.pid for each in nv.nvmlDeviceGetProcessUtilization(gpu, 0)], [os.getpid()])
-        self.assertEqual(smi("--query-compute-apps=pid,used_memory", "--format=csv,noheader"), f"{os.getpid()}, {memory.used // MIB} MiB\n")
+        self.assertEqual(
+            smi("--query-compute-apps=pid,used_memory", "--format=csv,noheader"),
+            f"{os.getpid()}, {memory.used // MIB} MiB\n",
+        )
         self.assertRegex(smi(), rf"(?s)CUDA Version: 13\.\d.*/ 1024MiB.*pid {os.getpid()}")
 
     def test_errors(self):
@@ -67,8 +72,10 @@ assert not os.wait()[1]"""
     def test_smi_queries(self):
         uuid = nv.nvmlDeviceGetUUID(gpu)
         self.assertEqual(smi("-L", "-i", "0"), f"GPU 0: {nv.nvmlDeviceGetName(gpu)} (UUID: {uuid})\n")
-        self.assertEqual(smi("--query-gpu=index, Compute_Cap,memory.total,temperature.gpu", "--format=csv", "--id", uuid),
-                         "index, Compute_Cap, memory.total [MiB], temperature.gpu\n0, 8.0, 1024 MiB, [N/A]\n")
+        self.assertEqual(
+            smi("--query-gpu=index, Compute_Cap,memory.total,temperature.gpu", "--format=csv", "--id", uuid),
+            "index, Compute_Cap, memory.total [MiB], temperature.gpu\n0, 8.0, 1024 MiB, [N/A]\n",
+        )
         line = smi("-i0", "--query-gpu", "name,memory.total", "--format=csv,noheader,nounits")
         self.assertEqual(line.split(", ")[1:], ["1024\n"])
 

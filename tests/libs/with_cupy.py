@@ -31,7 +31,12 @@ class Transforms(unittest.TestCase):
         for name, options in ("fft", {"axis": 1}), ("ifft2", {}), ("rfft", {}), ("irfft", {"n": 26}):
             with self.subTest(name):
                 given = np.fft.rfft(x, 26) if name == "irfft" else x
-                assert_close(getattr(cupy.fft, name)(cupy.array(given), **options).get(), getattr(np.fft, name)(given, **options), "f4", 10)
+                assert_close(
+                    getattr(cupy.fft, name)(cupy.array(given), **options).get(),
+                    getattr(np.fft, name)(given, **options),
+                    "f4",
+                    10,
+                )
 
 
 if __name__ == "__main__":

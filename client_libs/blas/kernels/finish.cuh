@@ -60,6 +60,11 @@ struct output {
         return mode.is.reads_c && !equals(beta, 0);
     }
 
+    DEVICE bool needs_sum() const
+    {
+        return mode.is.zero_multiplies || !equals(alpha, 0);
+    }
+
     DEVICE bool holds(int32_t row, int32_t column) const
     {
         return mode.is.part == TW_WHOLE || (mode.is.part == TW_LOWER ? row >= column : row <= column);
@@ -100,7 +105,7 @@ struct output {
     // As in BLAS, what is multiplied by a zero scalar does not count, even if it is not a number.
     DEVICE number result(int32_t row, int32_t column, number sum, number old) const
     {
-        number x = equals(alpha, 0) ? make(0) : scaled(alpha, sum);
+        number x = needs_sum() ? scaled(alpha, sum) : make(0);
         if (reads_c())
             x += scaled(beta, old);
         if (IS_COMPLEX || ARITHMETIC == 'i')

@@ -51,5 +51,5 @@ KERNEL plain(const tw_job job)
         return;
     const output out(job, mode, batch);
     if (out.holds(row, column))
-        out.put(row, column, equals(out.alpha, 0) ? make(0) : sum_of(job, mode, batch, row, column));
+        out.put(row, column, out.needs_sum() ? sum_of(job, mode, batch, row, column) : make(0));
 }
