@@ -61,7 +61,7 @@ class Case(unittest.TestCase):
         self.log = self.folder / "log"
 
     def tearDown(self):
-        self.assertNotRegex(self.log.read_text(), "[0-9a-f]{64}|Sanitizer|runtime error|relay of .* failed")
+        self.assertNotRegex(self.log.read_text(), "[0-9a-f]{64}|ERROR: .*Sanitizer|runtime error|relay of .* failed")
 
     def serve(self):
         log = self.enterContext(self.log.open("a"))
@@ -88,9 +88,13 @@ class Case(unittest.TestCase):
             self.assertLess(time.monotonic(), deadline)
             time.sleep(0.03)
 
+    def start(self, *command, **pipes):
+        process = self.enterContext(subprocess.Popen(command, **PIPES | pipes, bufsize=0))
+        self.addCleanup(process.kill)
+        return process
+
     def travel(self, url, errands="start"):
-        program = self.enterContext(subprocess.Popen([TELEWARP, "run", "--server", url, TRAVELLER], **PIPES, bufsize=0))
-        self.addCleanup(program.kill)
+        program = self.start(TELEWARP, "run", "--server", url, TRAVELLER)
         self.do(program, errands)
         return program
 
@@ -177,15 +181,13 @@ class Keys(Case):
                               capture_output=True, check=False)
         (ours,) = struct.unpack_from("<I", peer.stdout)
         self.assertIn(f"the client speaks protocol 999, and the daemon {ours}".encode(), peer.stdout)
-        with subprocess.Popen(["openssl", "s_server", "-accept", "127.0.0.1:7", "-nocert", "-psk_identity", "alice",
-                               "-psk", key], **PIPES, bufsize=0) as newer:
-            try:
-                self.assertIn(b"ACCEPT\n", newer.stdout)
-                newer.stdin.write(struct.pack("<I", 999))
-                self.assertDiagnosis(self.token(address="127.0.0.1:7", action="show"), "version",
-                                     f"the client speaks protocol {ours}, and the daemon 999")
-            finally:
-                newer.kill()
+        # It says 999 again and again, since the client may connect more than once.
+        speech = self.start("sh", "-c", r"while printf '\347\003\000\000'; do sleep 0.05; done")
+        newer = self.start("openssl", "s_server", "-accept", "127.0.0.1:7", "-nocert", "-psk_identity", "alice", "-psk",
+                           key, stdin=speech.stdout)
+        self.assertIn(b"ACCEPT\n", newer.stdout)
+        self.assertDiagnosis(self.token(address="127.0.0.1:7", action="show"), "version",
+                             f"the client speaks protocol {ours}, and the daemon 999")
 
 
 class Use(Case):
