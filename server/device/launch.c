@@ -233,7 +233,7 @@ bool tw_context_launch(tw_context *context, uint32_t stream, const tw_launch *la
     bool uploaded = in_memory && context->parameters.size;
     if (uploaded)
         tw_write_bytes(context, 0, (tw_place){&context->parameters, 0}, launch->parameters, size);
-    else if (!in_memory && size)
+    if (size)
         memcpy(arguments.parameters, launch->parameters, TW_MIN(size, sizeof arguments.parameters));
     bool takes_turn = uploaded || needs->scratch_bytes || launch->is_cooperative;
     dispatch_pieces(context, takes_turn ? 0 : stream, launch, variant, &arguments, most);
