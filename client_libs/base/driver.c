@@ -12,7 +12,8 @@ const tw_extras *tw_get_extras(void)
         tw_log("this library works only with the libcuda.so.1 that was built with it");
         return NULL;
     }
-    return known = table;
+    known = table;
+    return table;
 }
 
 CUresult tw_attach(CUcontext *context, tw_traits *traits)

@@ -20,14 +20,16 @@ static bool read_tile_setting(tw_blas *handle)
     memcpy(handle->tile, setting, TW_MIN(length, sizeof handle->tile - 1));
     uint64_t slices = 0;
     tw_error error;
+    bool is_valid = false;
     if (!tw_is_tile_name(handle->tile))
         tw_log("TELEWARP_BLAS_TILE: there is no tile '%s'", handle->tile);
     else if (setting[length] && !tw_parse_number("the number of slices in TELEWARP_BLAS_TILE",
                                                  setting + length + 1, MOST_FORCED_SLICES, &slices, &error))
         tw_log("%s", error.message);
     else
-        return handle->slices = (unsigned)slices, true;
-    return false;
+        is_valid = true;
+    handle->slices = (unsigned)slices;
+    return is_valid;
 }
 
 cublasStatus_t tw_blas_create(tw_blas **handle)
@@ -57,18 +59,6 @@ cublasStatus_t tw_begin_call(tw_call *call, const tw_blas *handle)
         return CUBLAS_STATUS_NOT_INITIALIZED;
     call->handle = *handle;
     return tw_status_of(tw_attach(&call->handle.context, &call->device));
-}
-
-cublasStatus_t tw_invalid(const tw_call *call, const char *why)
-{
-    tw_log("%s: %s", call->name, why);
-    return CUBLAS_STATUS_INVALID_VALUE;
-}
-
-cublasStatus_t tw_not_supported(const tw_call *call, const char *what)
-{
-    tw_log("%s is not implemented for %s", call->name, what);
-    return CUBLAS_STATUS_NOT_SUPPORTED;
 }
 
 cublasStatus_t tw_status_of(CUresult result)

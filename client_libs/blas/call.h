@@ -38,8 +38,18 @@ extern const int tw_blas_version;
 cublasStatus_t tw_begin_call(tw_call *call, const tw_blas *handle);
 
 // These two say why, since the status alone does not.
-cublasStatus_t tw_invalid(const tw_call *call, const char *why);
-cublasStatus_t tw_not_supported(const tw_call *call, const char *what);
+static inline cublasStatus_t tw_invalid(const tw_call *call, const char *why)
+{
+    tw_log("%s: %s", call->name, why);
+    return CUBLAS_STATUS_INVALID_VALUE;
+}
+
+static inline cublasStatus_t tw_not_supported(const tw_call *call, const char *what)
+{
+    tw_log("%s is not implemented for %s", call->name, what);
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+}
+
 #define TW_CHECK(condition, why) TW_PASS((condition) ? CUBLAS_STATUS_SUCCESS : tw_invalid(call, why))
 
 cublasStatus_t tw_status_of(CUresult result);

@@ -142,8 +142,10 @@ static CUresult run(tw_plan *plan, tw_fourier_shape shape, tw_layout in, tw_layo
 // Finds another way after a failure, if there is one.
 static bool adapt(tw_plan *plan, CUresult result, uint64_t batches)
 {
-    if (result == CUDA_ERROR_NOT_SUPPORTED && tw_kind_of(plan->type) && !plan->goes_through_complex)
-        return plan->goes_through_complex = true;
+    if (result == CUDA_ERROR_NOT_SUPPORTED && tw_kind_of(plan->type) && !plan->goes_through_complex) {
+        plan->goes_through_complex = true;
+        return true;
+    }
     if (result != CUDA_ERROR_OUT_OF_MEMORY || batches == 1)
         return false;
     // A power of two tends to keep each part aligned.

@@ -267,7 +267,7 @@ CALL(DeviceGetProcessUtilization, nvmlDevice_t device, nvmlProcessUtilizationSam
     MEASURE(count);
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    const unsigned long long microseconds = (unsigned long long)(now.tv_sec * 1000000 + now.tv_nsec / 1000);
+    const unsigned long long microseconds = (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
     TW_PASS(make_room(count, samples, usage->process_count));
     for (unsigned i = 0; i < *count; i++)
         samples[i] = (nvmlProcessUtilizationSample_t){usage->processes[i].pid, microseconds,
