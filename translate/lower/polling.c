@@ -47,6 +47,63 @@ void tw_relax_fenced_loads(tw_ir *ir)
     }
 }
 
+// Whether each turn of the loop computes `value` from the same registers and the same places in memory.
+static bool stays(const tw_value *value, const tw_loop *loop, unsigned depth)
+{
+    if (!value->block || !tw_loop_contains(loop, value->block) || !depth)
+        return true;
+    if (value->op == TW_GET || value->op == TW_ATOMIC ||
+        (value->op == TW_LOAD && value->access.space == TW_LOCAL))
+        return false;
+    tw_each_arg (a, value)
+        if (!stays(value->arg[a], loop, depth - 1))
+            return false;
+    return true;
+}
+
+static bool is_exchange(const tw_value *value)
+{
+    return value->op == TW_ATOMIC && value->access.atomic == TW_ATOMIC_EXCHANGE;
+}
+
+// By value id: whether the address of an exchange is computed from it. A choice's condition does not count.
+static bool *find_exchange_addresses(tw_ir *ir)
+{
+    bool *is_marked = tw_new(ir->arena, bool, ir->value_count);
+    tw_values *sources = tw_new(ir->arena, tw_values, ir->variable_count), work = {0};
+    tw_each (i, ir->blocks) {
+        tw_each_value (value, ir->blocks.at[i]) {
+            if (value->op == TW_SET)
+                tw_push(ir->arena, sources[value->variable->id], value->arg[0]);
+            else if (is_exchange(value))
+                tw_push(ir->arena, work, value->arg[0]);
+        }
+    }
+    while (work.count) {
+        const tw_value *value = work.at[--work.count];
+        if (is_marked[value->id] || value->type == TW_BOOL)
+            continue;
+        is_marked[value->id] = true;
+        for (tw_values *set = value->op == TW_GET ? &sources[value->variable->id] : NULL; set && set->count;)
+            tw_push(ir->arena, work, set->at[--set->count]);
+        tw_each_arg (a, value)
+            if (!tw_is_access(value))
+                tw_push(ir->arena, work, value->arg[a]);
+    }
+    return is_marked;
+}
+
+// An exchange that goes from place to place, and finds in each where to exchange next, takes a graph apart.
+// A lock only tests what it finds, and a mailbox stays where it is.
+static void excuse_walks(tw_ir *ir)
+{
+    const bool *leads_on = find_exchange_addresses(ir);
+    tw_each (i, ir->blocks)
+        tw_each_value (value, ir->blocks.at[i])
+            if (is_exchange(value) && leads_on[value->id] && value->block->loop)
+                value->access.never_waits |= !stays(value->arg[0], value->block->loop, SEARCH_DEPTH);
+}
+
 static bool watches(const tw_value *value)
 {
     if (!tw_is_access(value) || value->access.space == TW_LOCAL || value->access.never_waits ||
@@ -79,6 +136,7 @@ uint8_t *tw_find_polling_loops(tw_ir *ir, const tw_spreads *divergence)
 {
     uint8_t *polling = tw_new(ir->arena, uint8_t, ir->loop_count);
     bool *is_watching = tw_new(ir->arena, bool, ir->loop_count);
+    excuse_walks(ir);
     tw_each (i, ir->blocks)
         tw_each_value (value, ir->blocks.at[i])
             for (const tw_loop *loop = watches(value) ? value->block->loop : NULL; loop; loop = loop->parent)
