@@ -20,8 +20,9 @@ enum {
     TW_MAX_LOCAL_BYTES = 512 << 10,
 };
 
-// The start of every kernel's arguments. The CUDA parameters follow it, unless the kernel wants them in
-// memory. A "device address" is the back end's own; a "pointer" is what the program sees.
+// The start of every kernel's arguments. The first of the CUDA parameters follow it, and the kernel may want
+// all of them in memory as well. A "device address" is the back end's own; a "pointer" is what the program
+// sees.
 //
 // One CUDA block is one one-dimensional work-group. A grid may be cut into several dispatches: the group
 // with id (x, y, z) runs block first_block + (x, y, z).

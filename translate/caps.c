@@ -79,6 +79,8 @@ void tw_caps_settle(tw_caps *caps)
         tw_caps_set(caps, TW_HAS_SHARED_VIEWS, false);
     if (!tw_has(caps, TW_HAS_VULKAN12) || !tw_has(caps, TW_HAS_MEMORY_MODEL))
         tw_caps_set(caps, TW_HAS_MATRICES, false);
+    if (!tw_has(caps, TW_HAS_MATRICES) || !tw_has(caps, TW_HAS_SHARED_VIEWS))
+        tw_caps_set(caps, TW_HAS_TILE_LOADS, false);
 }
 
 tw_caps tw_caps_typical(tw_language language)

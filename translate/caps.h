@@ -79,6 +79,8 @@
     /* Its minimum and maximum treat NaN and signed zeros as PTX does. */                             \
     X(MINMAX, "minmax")                                                                               \
     X(MINMAX64, "minmax64")                                                                           \
+    /* Its cooperative matrices can be loaded from memory in place of PTX's fragments. */             \
+    X(TILE_LOADS, "tile-loads")                                                                       \
     /* Its fma on pairs of f16 is IEEE's. Needs DENORM16. */                                          \
     X(HALF_FMA, "half-fma")                                                                           \
     /* It converts between f16 and f32 exactly, to the nearest even. */                               \

@@ -76,9 +76,9 @@ static bool lower(tw_ir *ir, unsigned options, tw_error *error)
 #define PASS(call) ((call), is_sound(ir, #call, options, error))
     return is_sound(ir, "building", options, error) && PASS(tw_promote(ir)) && PASS(tw_fuse(ir)) &&
            PASS(tw_lower_spaces(ir)) && PASS(tw_simplify(ir)) && tw_lower_sync(ir, error) &&
-           is_sound(ir, "tw_lower_sync", options, error) && PASS(tw_lower_threads(ir)) &&
-           PASS(tw_lower_memory(ir)) && PASS(tw_lower_leftovers(ir)) && PASS(tw_lower_integers(ir)) &&
-           PASS(tw_lower_floats(ir));
+           is_sound(ir, "tw_lower_sync", options, error) && PASS(tw_lower_overflow(ir)) &&
+           PASS(tw_lower_tiles(ir)) && PASS(tw_lower_threads(ir)) && PASS(tw_lower_memory(ir)) &&
+           PASS(tw_lower_leftovers(ir)) && PASS(tw_lower_integers(ir)) && PASS(tw_lower_floats(ir));
 #undef PASS
 }
 

@@ -59,6 +59,22 @@ HD void all_present(Log &log, u32 t)
         SAME_AS(exchange(3 * t, thread ^ 1), 3 * (t ^ 1));
 }
 
+// Each warp waits at the barriers of its own arm, and takes past them what it had before.
+HD void side_by_side(Log &log, u32 t)
+{
+    u32 thread = t % THREADS, first = t - thread;
+    for (u32 turn = 0; turn <= t / THREADS; turn++) {
+        u32 own = mix(t + turn);
+        if ((thread / 32 + turn) % 3 == 0)
+            SAME_AS(exchange(t + turn, THREADS - 1 - thread) + own,
+                    first + THREADS - 1 - thread + turn + own);
+        else if (thread < 96)
+            SAME_AS(exchange(t + turn, (thread + 32) % THREADS) ^ own, (t + 32 + turn) ^ own);
+        else
+            SAME_AS(exchange(t + turn, turn), first + 2 * turn);
+    }
+}
+
 // Whole warps and parts of warps leave, before the loop and in it.
 HD void after_exits(Log &log, u32 t)
 {
@@ -116,6 +132,7 @@ static void check_past_the_end()
 int main()
 {
     TWIN(all_present, 5, THREADS);
+    TWIN(side_by_side, 4, THREADS);
     TWIN(after_exits, 3, THREADS);
     check_past_the_end();
     return finish();

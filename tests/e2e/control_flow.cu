@@ -103,12 +103,30 @@ HD u32 rotate_values(u32 t)
     return a + 1000 * b + 1000000 * c;
 }
 
+// Long enough to be printed with its test last. What follows it needs values of the last turn and of the one
+// before.
+HD u32 long_body(u32 t)
+{
+    u32 before = 0, x = t, turn = 0;
+#pragma unroll 1
+    do {
+        before = x;
+#pragma unroll
+        for (u32 i = 0; i < 80; i++)
+            x = mix(x + i);
+        if (x % 11 == 0)
+            return turn;
+    } while (++turn < t % 4);
+    return before ^ x * turn;
+}
+
 HD void graphs(Log &log, u32 t)
 {
     SAME(nested_exits(t));
     SAME(interpret(t));
     SAME(irreducible(t));
     SAME(rotate_values(t));
+    SAME(long_body(t));
 
     // Some drivers end a loop silently after 65,535 iterations.
     u32 x = t;

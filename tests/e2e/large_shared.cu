@@ -16,8 +16,36 @@ __global__ void scatter(u32 count, u64 *sums)
         sums[blockIdx.x * THREADS + threadIdx.x] += cells[i];
 }
 
+// Arrays at known places, of which the first fits any chip and the last none, and an index that nobody can
+// foresee.
+__global__ void arrays(const u32 *picks, u32 *sums)
+{
+    extern __shared__ u32 words[];
+    constexpr u32 ROWS = 16, APART = 1024;
+#pragma unroll
+    for (u32 row = 0; row < ROWS; row++)
+        words[row * APART + threadIdx.x] = row * THREADS + threadIdx.x;
+    __syncthreads();
+    u32 pick = picks[threadIdx.x], sum = atomicAdd(&words[pick % ROWS * APART + threadIdx.x], blockIdx.x);
+    __syncthreads();
+#pragma unroll
+    for (u32 row = 0; row < ROWS; row++)
+        sum += words[row * APART + THREADS - 1 - threadIdx.x];
+    sums[blockIdx.x * THREADS + threadIdx.x] = sum;
+}
+
+static void test_arrays()
+{
+    Array<u32> sums(BLOCKS * THREADS), picks(tabulate(THREADS, [](size_t i) { return u32(i); }));
+    CUDA(cudaFuncSetAttribute(arrays, cudaFuncAttributeMaxDynamicSharedMemorySize, 64 * 1024));
+    arrays<<<BLOCKS, THREADS, 64 * 1024>>>(picks, sums);
+    EXPECT_EACH(sums.read(), i % 16 * THREADS + i % THREADS + i / THREADS +
+                                 SUM(0, 16, u * THREADS + THREADS - 1 - i % THREADS));
+}
+
 int main()
 {
+    test_arrays();
     int limit = 0;
     CUDA(cudaDeviceGetAttribute(&limit, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0));
     EXPECT(limit >= 163 * 1024);

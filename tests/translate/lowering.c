@@ -17,6 +17,9 @@ static void check(const expectation *cases, size_t count)
 {
     tw_caps caps = tw_caps_typical(TW_SPIRV);
     tw_caps_set(&caps, TW_HAS_INDEPENDENT_LANES, true);
+    tw_caps_set(&caps, TW_HAS_MATRICES, true);
+    tw_caps_set(&caps, TW_HAS_TILE_LOADS, true);
+    caps.shared_bytes = 32 << 10;
     for (const expectation *e = cases; e < cases + count; e++) {
         tw_error error;
         tw_translation result;
@@ -42,6 +45,14 @@ static void rounds_only_where_needed(void **state)
         {KERNEL("mov.u32 %r1, %ctaid.x; setp.eq.u32 %p1, %r1, 0; @%p1 ret; bar.sync 0;"), "shared 0,", NULL},
         {KERNEL(THREAD_IN("%r1") "setp.eq.u32 %p1, %r1, 0; @%p1 ret; bar.sync 0;"), "shared 16,", NULL},
         {KERNEL(THREAD_IN("%r1") "setp.lt.u32 %p1, %r1, 32; @!%p1 ret;" SHUFFLE), "shuffle", "barrier"},
+        // Arms with equally many barriers share them.
+        {KERNEL(
+             THREAD_IN("%r1") "setp.lt.u32 %p1, %r1, 64; @%p1 bra other; bar.sync 0; st.global.u32 [%d1], 1;"
+                              "bra end; other: st.global.u32 [%d1], 2; bar.sync 0; end: bar.sync 0;"),
+         "shared 0,", NULL},
+        {KERNEL(THREAD_IN("%r1") "setp.lt.u32 %p1, %r1, 64; @%p1 bra other; bar.sync 0; bar.sync 0;"
+                                 "bra end; other: bar.sync 0; end: bar.sync 0;"),
+         "shared 16,", NULL},
         // A lock must let its holder's lane run. Before the barrier, the subgroup still serves.
         {KERNEL(THREAD_IN("%r1") SPIN SHUFFLE), "barrier", NULL},
         {KERNEL(THREAD_IN("%r1") SHUFFLE "bar.sync 0;" SPIN), "shuffle", "shared 0,"},
@@ -99,6 +110,77 @@ static void lanes_meet_wherever_their_masks_may_be_equal(void **state)
     check(cases, TW_COUNT(cases));
 }
 
+#define EXCHANGES(step)                                                                               \
+    KERNEL("ld.param.u64 %d1, [p]; again: atom.global.exch.b64 %d2, [%d1], 0; setp.ne.u64 %p1, %d2, " \
+           "0;" step)
+
+static void only_a_walk_by_exchanges_waits_for_nobody(void **state)
+{
+    (void)state;
+    static const expectation cases[] = {
+        {EXCHANGES("mov.u64 %d1, %d2; @%p1 bra again;"), "exchange", "barrier"},
+        // A mailbox, and a row of locks that are taken one after the other.
+        {EXCHANGES("@!%p1 bra again; atom.global.exch.b64 %d2, [%d2], 0;"), "barrier", NULL},
+        {EXCHANGES(
+             "selp.u64 %d2, 8, 0, %p1; add.u64 %d1, %d1, %d2; setp.lt.u64 %p2, %d1, 4096; @%p2 bra again;"),
+         "barrier", NULL},
+    };
+    check(cases, TW_COUNT(cases));
+}
+
+#define SHARED_WORDS ".shared .align 16 .b32 s[10000];" THREAD_IN("%r1") "shl.b32 %r1, %r1, 2;"
+
+static void the_chip_keeps_the_arrays_that_fit(void **state)
+{
+    (void)state;
+    static const expectation cases[] = {
+        {KERNEL(SHARED_WORDS
+                "st.shared.u32 [%r1+1024], 1; st.shared.u32 [%r1+32512], 2; st.shared.u32 [s], 3;"),
+         "shared 1536,", "branch"},
+        {KERNEL(SHARED_WORDS "ld.global.u32 %r2, [%d1]; st.shared.u32 [%r2], 1; st.shared.u32 [%r1], 2;"
+                             "st.shared.u32 [s], 3;"),
+         "shared 512,", NULL},
+        {KERNEL(SHARED_WORDS "ld.global.u32 %r2, [%d1]; st.shared.u32 [%r2], 1; st.shared.u32 [s], 3;"),
+         "shared 0,", "branch"},
+    };
+    check(cases, TW_COUNT(cases));
+}
+
+// %r3 is the address of each lane's row, and %r4 a number on which all agree.
+#define ROWS(stride, change)                                         \
+    ".shared .align 16 .b8 s[8192]; st.shared.u8 [s], 0;" THREAD_IN( \
+        "%r1") "ld.global.u32 %r4, [%d1];"                           \
+               "and.b32 %r2, %r1, 15; and.b32 %r3, %r1, 16; mad.lo.u32 %r3, %r2, " stride ", %r3;" change
+#define PRODUCT(load, factor)                                                                       \
+    ".reg .b32 %a<4>;" load "mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%r1, %r2}, " factor \
+    ", {%r4, %r4}, {%r4, %r4}; st.global.v2.u32 [%d1], {%r1, %r2};"
+#define IN_ORDER "{%a0, %a1, %a2, %a3}"
+#define CROSSED "{%a0, %a2, %a1, %a3}"
+#define LOAD_ROWS(form) "ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 " IN_ORDER ", [%r3];"
+#define WORDS(between)                                                                              \
+    "shr.u32 %r2, %r1, 2; and.b32 %r2, %r2, 7; and.b32 %r3, %r1, 3; shl.b32 %r3, %r3, 2;"           \
+    "mad.lo.u32 %r3, %r2, 64, %r3; ld.shared.u32 %a0, [%r3]; ld.shared.u32 %a1, [%r3+512];" between \
+    "ld.shared.u32 %a2, [%r3+16]; ld.shared.u32 %a3, [%r3+528];"
+
+static void only_even_rows_are_loaded_as_tiles(void **state)
+{
+    (void)state;
+    static const expectation cases[] = {
+        {KERNEL(ROWS("144", "") PRODUCT(LOAD_ROWS(""), IN_ORDER)), "shared.16.left.144", "shuffle"},
+        {KERNEL(ROWS("48", "") PRODUCT(LOAD_ROWS(".trans"), CROSSED)), "left.crosswise.48", "shuffle"},
+        {KERNEL(ROWS("48", "mad.lo.u32 %r3, %r4, 32, %r3;") PRODUCT(LOAD_ROWS(""), IN_ORDER)), "left.48",
+         "shuffle"},
+        {KERNEL(ROWS("48", "") PRODUCT(WORDS(""), IN_ORDER)), "left.64", "load.shared.4"},
+        {KERNEL(ROWS("48", "") PRODUCT(WORDS("st.shared.u32 [%r4], 0;"), IN_ORDER)), "mma", "left"},
+        {KERNEL(ROWS("48", "") PRODUCT(WORDS("add.u32 %r3, %r3, %r4;"), IN_ORDER)), "mma", "left"},
+        {KERNEL(ROWS("48", "") PRODUCT(LOAD_ROWS(""), CROSSED)), "mma", "left"},
+        {KERNEL(ROWS("48", "mad.lo.u32 %r3, %r4, 4, %r3;") PRODUCT(LOAD_ROWS(""), IN_ORDER)), "mma", "left"},
+        {KERNEL(ROWS("128", "shl.b32 %r2, %r2, 4; xor.b32 %r3, %r3, %r2;") PRODUCT(LOAD_ROWS(""), IN_ORDER)),
+         "mma", "left"},
+    };
+    check(cases, TW_COUNT(cases));
+}
+
 #define FENCED_LOOP(step)                                                                                    \
     KERNEL(THREAD_IN("%r1") "mad.wide.u32 %d1, %r1, 8, %d1; poll: membar.gl; ld.global.u64 %d2, [%d1];" step \
                             "setp.eq.u64 %p1, %d2, 0; @%p1 bra poll;")
@@ -120,8 +202,31 @@ static void barriers_order_global_memory_beside_its_writes(void **state)
     static const expectation cases[] = {
         {KERNEL("ld.param.u64 %d1, [p]; st.global.u32 [%d1], 1; bar.sync 0; bar.sync 0;"),
          "barrier\n    barrier.1\n", NULL},
-        {KERNEL("ld.param.u64 %d1, [p]; bar.sync 0; bar.sync 0; st.global.u32 [%d1], 1;"),
+        {KERNEL("ld.param.u64 %d1, [p]; ld.global.u32 %r1, [%d1]; bar.sync 0; bar.sync 0; st.global.u32 "
+                "[%d1], %r1;"),
          "barrier.1\n    barrier\n", NULL},
+        {KERNEL(
+             "ld.param.u64 %d1, [p]; ld.global.nc.u32 %r1, [%d1+4]; bar.sync 0; st.global.u32 [%d1], %r1;"),
+         "barrier.1\n", NULL},
+        {KERNEL("ld.param.u64 %d1, [p]; again: bar.sync 0; st.global.u32 [%d1], 1; bar.sync 0; bar.sync 0; "
+                "ld.global.u32 %r1, [%d1+4];"
+                "setp.eq.u32 %p1, %r1, 0; bar.sync 0; @%p1 bra again;"),
+         "barrier\n    %", NULL},
+    };
+    check(cases, TW_COUNT(cases));
+}
+
+#define READS_AT(offset)                                                                         \
+    HEADING ".entry k(.param .u64 p, .param .align 4 .b8 q[400]) { .reg .b32 %r; .reg .b64 %d; " \
+            "ld.param.u64 %d, [p];"                                                              \
+            "ld.param.u32 %r, [q+" offset "]; st.global.u32 [%d], %r; }"
+
+static void only_parameters_that_do_not_fit_come_from_memory(void **state)
+{
+    (void)state;
+    static const expectation cases[] = {
+        {READS_AT("180"), "argument63", "load"},
+        {READS_AT("184"), "load.device.4.read_only", "load.device.8"},
     };
     check(cases, TW_COUNT(cases));
 }
@@ -159,6 +264,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rounds_only_where_needed),
         cmocka_unit_test(lanes_meet_wherever_their_masks_may_be_equal),
+        cmocka_unit_test(only_a_walk_by_exchanges_waits_for_nobody),
+        cmocka_unit_test(the_chip_keeps_the_arrays_that_fit),
+        cmocka_unit_test(only_even_rows_are_loaded_as_tiles),
+        cmocka_unit_test(only_parameters_that_do_not_fit_come_from_memory),
         cmocka_unit_test(a_fence_makes_a_plain_load_poll),
         cmocka_unit_test(barriers_order_global_memory_beside_its_writes),
         cmocka_unit_test(generic_addresses_are_resolved),

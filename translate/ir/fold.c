@@ -229,6 +229,17 @@ static tw_value *fold_select(tw_ir *ir, tw_value *condition, tw_value *yes, tw_v
     return condition->op == TW_NOT ? SELECT(condition->arg[0], no, yes) : NULL;
 }
 
+// The word whose two halves are put together again, or NULL.
+static tw_value *rejoined(const tw_value *low, const tw_value *high)
+{
+    if (low->op != TW_AND || !tw_is_const(low->arg[1], UINT16_MAX) || high->op != TW_SHL ||
+        !tw_is_const(high->arg[1], 16) || high->type != TW_I32)
+        return NULL;
+    high = high->arg[0];
+    return high->op == TW_SHR && tw_is_const(high->arg[1], 16) && high->arg[0] == low->arg[0] ? low->arg[0]
+                                                                                              : NULL;
+}
+
 tw_value *tw_fold(tw_ir *ir, tw_value *value)
 {
     const tw_op_class class = tw_class_of(value->op);
@@ -250,5 +261,5 @@ tw_value *tw_fold(tw_ir *ir, tw_value *value)
         return fold_with_constant(ir, value, x, y);
     if (value->op == TW_PACK && x->op == TW_LOW && y->op == TW_HIGH && x->arg[0] == y->arg[0])
         return x->arg[0];
-    return NULL;
+    return value->op == TW_OR ? rejoined(x, y) : NULL;
 }

@@ -39,6 +39,7 @@ typedef enum tw_space {
     TW_LOCAL,
     TW_PARAMETER,
     TW_CONTROL, // the translator's own memory for one block, which starts as zeros
+    TW_SPILLED, // shared memory that has no place on the chip
 } tw_space;
 
 // The upper half of a generic address in these spaces. No pointer of a process has it.
@@ -87,6 +88,10 @@ typedef enum tw_wait {
 typedef struct tw_access {
     uint8_t space, bytes, order, scope, atomic;
     bool never_waits; // no loop repeats it until another thread has acted
+    // A load with a stride gives a whole warp a factor of a TW_MMA, from rows that are so many times 16 bytes
+    // apart. The rows are the factor's lines, unless it is crosswise.
+    uint8_t tile_stride;
+    uint8_t product : 2, is_right : 1, is_crosswise : 1;
 } tw_access;
 
 typedef struct tw_block tw_block;
@@ -98,6 +103,7 @@ typedef struct tw_variable {
     uint32_t id;
     tw_type type;
     bool is_read; // set by tw_structure
+    bool merges;  // only the start of one block gets it, and each way there sets it just before
     bool steers;  // it picks the entry of a cycle, or belongs to a region that runs in rounds
 } tw_variable;
 
@@ -158,7 +164,7 @@ typedef struct tw_ir {
     tw_values leaves;
     tw_map leaf_index;
     uint32_t value_count, block_count, variable_count, loop_count;
-    uint32_t shared_bytes, local_bytes, control_bytes, parameter_bytes;
+    uint32_t shared_bytes, spilled_bytes, local_bytes, control_bytes, parameter_bytes;
     bool has_stranded_product; // a TW_MMA stands where warps have to be emulated
     tw_launch_needs needs;
 } tw_ir;

@@ -5,8 +5,8 @@
 #include "translate/ir/passes.h"
 
 static const char *const types[] = {"void", "bool", "i32", "i64", "f32", "f64", "v4"};
-static const char *const spaces[] = {"generic", "global",    "device", "shared",
-                                     "local",   "parameter", "control"};
+static const char *const spaces[] = {"generic", "global",    "device",  "shared",
+                                     "local",   "parameter", "control", "spilled"};
 static const char *const orders[] = {"", ".read_only", ".relaxed", ".volatile"};
 static const char *const atomics[] = {"add",  "and",      "or",  "xor",  "umin", "umax", "smin",
                                       "smax", "exchange", "cas", "fadd", "inc",  "dec"};
@@ -38,6 +38,9 @@ static void print_value(tw_text *text, const tw_value *value)
         tw_text_puts(text, value->access.scope == TW_SCOPE_BLOCK ? ".block" : ".device");
     else if (value->imm)
         tw_text_printf(text, ".%" PRIu64, value->imm);
+    if (value->op == TW_LOAD && value->access.tile_stride)
+        tw_text_printf(text, ".%s%s.%u", value->access.is_right ? "right" : "left",
+                       value->access.is_crosswise ? ".crosswise" : "", value->access.tile_stride * 16U);
     tw_each_arg (a, value)
         print_operand(text, value->arg[a]);
     tw_text_puts(text, "\n");

@@ -124,6 +124,7 @@ static void place_merges(promoter *p, tw_variable_uses *of)
                 continue;
             at->merged = of;
             tw_variable *phi = tw_variable_new(ir, of->variable->type);
+            phi->merges = true;
             tw_value *get =
                 tw_insert(ir, block, NULL, (tw_value){.op = TW_GET, .type = phi->type, .variable = phi});
             tw_push(ir->arena, at->merges, (merge){of, get});

@@ -35,16 +35,17 @@ static tw_value *update_in_place(tw_ir *ir, const tw_value *atomic, tw_order ord
     return BITCAST(atomic->type, old);
 }
 
-static bool has_float_add(const tw_ir *ir, const tw_value *atomic, bool shared_is_real)
+static bool has_float_add(const tw_ir *ir, const tw_value *atomic)
 {
-    if (atomic->access.space != TW_SHARED)
+    if (atomic->access.space != TW_SHARED && atomic->access.space != TW_SPILLED)
         return tw_has(&ir->caps, atomic->type == TW_F32 ? TW_HAS_ATOMIC_ADD_F32 : TW_HAS_ATOMIC_ADD_F64);
-    return shared_is_real && atomic->type == TW_F32 && tw_has(&ir->caps, TW_HAS_SHARED_ATOMIC_ADD_F32) &&
-           tw_has(&ir->caps, TW_HAS_SHARED_VIEWS);
+    return atomic->access.space == TW_SHARED && atomic->type == TW_F32 &&
+           tw_has(&ir->caps, TW_HAS_SHARED_ATOMIC_ADD_F32) && tw_has(&ir->caps, TW_HAS_SHARED_VIEWS);
 }
 
 tw_value *tw_lower_atomic(tw_ir *ir, tw_value *value, void *user)
 {
+    (void)user;
     if (value->op != TW_ATOMIC)
         return NULL;
     if (value->access.space == TW_LOCAL)
@@ -52,7 +53,7 @@ tw_value *tw_lower_atomic(tw_ir *ir, tw_value *value, void *user)
     if (value->access.atomic == TW_ATOMIC_INC && tw_is_const(value->arg[1], UINT32_MAX))
         return tw_atomic_op(ir, value->access, TW_ATOMIC_ADD, value->arg[0], CONSTANT(value->type, 1), NULL);
     if (value->access.atomic < TW_ATOMIC_FADD ||
-        (value->access.atomic == TW_ATOMIC_FADD && has_float_add(ir, value, *(const bool *)user)))
+        (value->access.atomic == TW_ATOMIC_FADD && has_float_add(ir, value)))
         return NULL;
     const tw_update update = tw_update_begin(ir, value->access, value->arg[0]);
     return BITCAST(value->type, tw_update_end(ir, &update, updated(ir, value, update.old)));

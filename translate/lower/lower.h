@@ -11,6 +11,10 @@ void tw_fuse(tw_ir *ir);
 void tw_lower_spaces(tw_ir *ir);
 // Leaves barriers only where all threads come, and warp operations only if the device's subgroups serve.
 bool tw_lower_sync(tw_ir *ir, tw_error *error);
+// Settles how much shared memory is on the chip, and which accesses go to the rest.
+void tw_lower_overflow(tw_ir *ir);
+// Loads the factors of products as wholes, where it can.
+void tw_lower_tiles(tw_ir *ir);
 // Leaves no more threads than the device has in a work-group.
 void tw_lower_threads(tw_ir *ir);
 // Places shared, local and control memory, and leaves only accesses that the device has.
@@ -22,7 +26,6 @@ void tw_lower_floats(tw_ir *ir);
 
 // Parts of those.
 tw_rewriter tw_lower_approximation;
-// `user` points to a bool that says whether shared memory is really shared memory.
 tw_rewriter tw_lower_atomic;
 tw_rewriter tw_lower_wide_atomic;
 // Parts of tw_lower_memory. The second replaces a load or a store of 8 or 16 bytes.

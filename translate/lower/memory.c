@@ -16,23 +16,10 @@ typedef struct home {
 } home;
 
 typedef struct layout {
-    home shared, control, local;
-    tw_value *scratch;
+    home spilled, control, local;
+    tw_value *scratch,
+        *frame; // where the block's scratch starts, and that plus the frames of earlier threads
 } layout;
-
-static bool needs_wider_shared(const tw_ir *ir)
-{
-    const bool has_views = tw_has(&ir->caps, TW_HAS_SHARED_VIEWS);
-    tw_each (i, ir->blocks) {
-        tw_each_value (value, ir->blocks.at[i]) {
-            if (!tw_is_access(value) || value->access.space != TW_SHARED || value->access.bytes != 8)
-                continue;
-            if (value->op == TW_ATOMIC && !(has_views && tw_has(&ir->caps, TW_HAS_SHARED_ATOMIC64)))
-                return true;
-        }
-    }
-    return false;
-}
 
 static home in_scratch(tw_ir *ir, uint64_t bytes)
 {
@@ -50,11 +37,9 @@ static layout lay_out(tw_ir *ir)
 {
     layout l = {0};
     const uint32_t room = ir->caps.shared_bytes & ~15U;
-    uint32_t used = (uint32_t)tw_align_up(ir->shared_bytes + ir->shape.dynamic_shared, 16);
-    if (used > room || needs_wider_shared(ir)) {
-        l.shared = in_scratch(ir, used);
-        used = 0;
-    }
+    const uint32_t used = ir->shared_bytes;
+    if (ir->spilled_bytes)
+        l.spilled = in_scratch(ir, ir->spilled_bytes);
     l.control = used + ir->control_bytes > room ? in_scratch(ir, ir->control_bytes) : (home){false, used};
     ir->shared_bytes = used + (l.control.is_scratch ? 0 : (uint32_t)tw_align_up(ir->control_bytes, 16));
     if (ir->local_bytes > MAX_PRIVATE_BYTES ||
@@ -66,6 +51,7 @@ static layout lay_out(tw_ir *ir)
     for (unsigned axis = 2; axis--;)
         group = ADD(MUL(group, group_axis(ir, TW_GROUPS, axis)), group_axis(ir, TW_GROUP, axis));
     l.scratch = ADD(HEADER(scratch), MUL(ZEXT(group), ir->needs.scratch_bytes));
+    l.frame = ADD(l.scratch, ZEXT(MUL(THREAD(), ir->local_bytes)));
     tw_jump(ir, start);
     return l;
 }
@@ -117,16 +103,16 @@ static tw_value *relocate(tw_ir *ir, tw_value *value, void *user)
         BIAS_SEARCH_DEPTH = 3
     };
     const layout *l = user;
-    if (!tw_is_access(value) || value->access.space == TW_DEVICE)
+    if (!tw_is_access(value) || value->access.space == TW_DEVICE || value->access.space == TW_SHARED)
         return NULL;
     const tw_space space = value->access.space;
-    const home place = space == TW_SHARED ? l->shared : space == TW_LOCAL ? l->local : l->control;
+    const home place = space == TW_SPILLED ? l->spilled : space == TW_LOCAL ? l->local : l->control;
     tw_value *address = value->arg[0];
     if (space == TW_GLOBAL) {
         address = ir->shape.is_relocated ? look_up(ir, address) : add_bias(ir, address, BIAS_SEARCH_DEPTH);
     } else if (place.is_scratch) {
         const int32_t constant = (int32_t)split(&address);
-        tw_value *start = ADD(l->scratch, ZEXT(MUL(THREAD(), space == TW_LOCAL ? ir->local_bytes : 0)));
+        tw_value *start = space == TW_LOCAL ? l->frame : l->scratch;
         address = ADD(ADD(start, tw_resize(ir, address, TW_I64, true)), (int64_t)constant + place.offset);
     } else {
         address = ADD(address, place.offset);
@@ -212,8 +198,7 @@ void tw_lower_memory(tw_ir *ir)
 {
     tw_stretch_frame(ir);
     layout l = lay_out(ir);
-    bool shared_is_real = !l.shared.is_scratch;
-    tw_rewrite(ir, tw_lower_atomic, &shared_is_real);
+    tw_rewrite(ir, tw_lower_atomic, NULL);
     tw_rewrite(ir, relocate, &l);
     tw_rewrite(ir, tw_lower_wide_atomic, NULL);
     tw_rewrite(ir, fit_width, NULL);

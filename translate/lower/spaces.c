@@ -148,22 +148,21 @@ static bool reads_parameter(const tw_value *value)
     return value->op == TW_LOAD && value->access.space == TW_PARAMETER;
 }
 
-static void place_parameters(tw_ir *ir)
+// Where a parameter that is read from the arguments ends in them, or 0 if it has to come from memory.
+static uint32_t end_in_arguments(const tw_ir *ir, const tw_value *load)
 {
-    const uint32_t bytes = (uint32_t)tw_align_up(sizeof(tw_launch_header) + ir->parameter_bytes, 8);
-    bool is_in_memory = bytes > ir->caps.argument_bytes || ir->needs.flags & TW_NEEDS_PARAMETERS_IN_MEMORY;
-    tw_each (i, ir->blocks)
-        tw_each_value (value, ir->blocks.at[i])
-            is_in_memory |= reads_parameter(value) &&
-                            (value->arg[0]->op != TW_CONST ||
-                             sizeof(tw_launch_header) + value->arg[0]->imm + value->access.bytes > bytes);
-    ir->needs.flags |= is_in_memory ? TW_NEEDS_PARAMETERS_IN_MEMORY : 0;
-    ir->needs.argument_bytes = is_in_memory ? sizeof(tw_launch_header) : bytes;
+    const uint64_t room =
+        TW_MIN(ir->caps.argument_bytes, tw_align_up(sizeof(tw_launch_header) + ir->parameter_bytes, 8));
+    const uint64_t end = tw_align_up(sizeof(tw_launch_header) + load->arg[0]->imm + load->access.bytes, 8);
+    return load->arg[0]->op == TW_CONST && end <= room ? (uint32_t)end : 0;
 }
 
 static tw_value *read_parameter(tw_ir *ir, const tw_value *load)
 {
-    if (ir->needs.flags & TW_NEEDS_PARAMETERS_IN_MEMORY)
+    const uint32_t end = end_in_arguments(ir, load);
+    ir->needs.argument_bytes = TW_MAX(ir->needs.argument_bytes, end);
+    ir->needs.flags |= end ? 0 : TW_NEEDS_PARAMETERS_IN_MEMORY;
+    if (!end)
         return tw_load(ir,
                        (tw_access){.space = TW_DEVICE, .bytes = load->access.bytes, .order = TW_READ_ONLY},
                        ADD(HEADER(parameters), ZEXT(load->arg[0])));
@@ -201,7 +200,7 @@ static tw_value *lower_inputs(tw_ir *ir, tw_value *value, void *user)
 
 void tw_lower_spaces(tw_ir *ir)
 {
-    place_parameters(ir);
+    ir->needs.argument_bytes = sizeof(tw_launch_header);
     tw_rewrite(ir, lower_inputs, NULL);
     inference in = infer_all(ir);
     // The rewrite replaces addresses by new values, so each access keeps what was known of its own.

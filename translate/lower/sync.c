@@ -149,19 +149,28 @@ static bool choose_rounds(tw_ir *ir, const facts *f)
 }
 
 // Any write to global memory is ordered with all else by the two barriers around its region. The others need
-// not wait for that memory.
+// not wait for that memory, and nor need the one before it, until there has been an access that it could
+// spoil.
 static void lighten_barriers(tw_ir *ir)
 {
-    tw_each (i, ir->blocks)
-        tw_each_value (value, ir->blocks.at[i])
-            if ((value->op == TW_STORE || value->op == TW_ATOMIC) && value->access.space <= TW_DEVICE)
+    uint32_t first_access = UINT32_MAX;
+    tw_each (i, ir->blocks) {
+        tw_each_value (value, ir->blocks.at[i]) {
+            if (!tw_is_access(value) || value->access.space > TW_DEVICE ||
+                value->access.order == TW_READ_ONLY)
+                continue;
+            first_access = TW_MIN(first_access, i);
+            if (value->op != TW_LOAD)
                 value->block->region->writes_global = true;
+        }
+    }
     tw_each (i, ir->blocks) {
         tw_block *block = ir->blocks.at[i];
         if (block->region || !block->first)
             continue;
         const tw_region *before = block->previous.at[0]->region, *after = block->next[0]->region;
-        block->first->imm = !before->writes_global && !after->writes_global && !before->takes_turns;
+        const bool may_spoil = after->writes_global && (first_access < i || block->loop);
+        block->first->imm = !before->writes_global && !may_spoil && !before->takes_turns;
     }
 }
 
@@ -184,6 +193,8 @@ bool tw_lower_sync(tw_ir *ir, tw_error *error)
     if (!tw_find_loops(ir, error))
         return false;
     tw_relax_fenced_loads(ir);
+    if (tw_join_barriers(ir) && !tw_find_loops(ir, error))
+        return false;
     if (tw_keep_returned_threads(ir) && !tw_find_loops(ir, error))
         return false;
     cut_into_regions(ir);

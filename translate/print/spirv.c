@@ -28,16 +28,44 @@ static void print_if(tw_spirv *s, const tw_node *node, uint32_t loop_end)
     EMIT(TW_CODE, SpvOpLabel, end);
 }
 
-static void print_loop(tw_spirv *s, const tw_node *node)
+static bool ends_in_break(const tw_nodes *nodes)
+{
+    return nodes->count && nodes->at[nodes->count - 1]->kind == TW_NODE_BREAK;
+}
+
+// Takes a last break out of the body, and gives its `if` for the back edge to test.
+static tw_node *take_last_break(tw_spirv *s, tw_nodes *body, bool *breaks_if_true)
+{
+    uint32_t count = body->count;
+    while (count && body->at[count - 1]->kind == TW_NODE_CODE)
+        count--;
+    tw_node *test = count ? body->at[count - 1] : NULL;
+    if (!test || test->kind != TW_NODE_IF || ends_in_break(&test->body) == ends_in_break(&test->otherwise))
+        return NULL;
+    *breaks_if_true = ends_in_break(&test->body);
+    (*breaks_if_true ? &test->body : &test->otherwise)->count--;
+    for (uint32_t i = count; i < body->count; i++)
+        tw_push(s->ir->arena, *(*breaks_if_true ? &test->otherwise : &test->body), body->at[i]);
+    body->count = count;
+    return test;
+}
+
+static void print_loop(tw_spirv *s, tw_node *node)
 {
     const uint32_t header = ++s->last_id, body = ++s->last_id, again = ++s->last_id, end = ++s->last_id;
+    bool breaks_if_true = false;
+    const tw_node *test = node->is_tested_last ? take_last_break(s, &node->body, &breaks_if_true) : NULL;
     EMIT(TW_CODE, SpvOpBranch, header);
     EMIT(TW_CODE, SpvOpLabel, header);
     EMIT(TW_CODE, SpvOpLoopMerge, end, again, SpvLoopControlMaskNone);
     EMIT(TW_CODE, SpvOpBranch, body);
     print_arm(s, &node->body, body, again, end);
     EMIT(TW_CODE, SpvOpLabel, again);
-    EMIT(TW_CODE, SpvOpBranch, header);
+    if (test)
+        EMIT(TW_CODE, SpvOpBranchConditional, tw_spirv_operand(s, test->condition),
+             breaks_if_true ? end : header, breaks_if_true ? header : end);
+    else
+        EMIT(TW_CODE, SpvOpBranch, header);
     EMIT(TW_CODE, SpvOpLabel, end);
 }
 
@@ -45,7 +73,7 @@ static void print_loop(tw_spirv *s, const tw_node *node)
 static bool print_nodes(tw_spirv *s, const tw_nodes *nodes, uint32_t loop_end)
 {
     tw_each (i, *nodes) {
-        const tw_node *node = nodes->at[i];
+        tw_node *node = nodes->at[i];
         switch (node->kind) {
         case TW_NODE_CODE:
             tw_each_value (value, node->block)
@@ -148,7 +176,8 @@ void tw_print_spirv(tw_ir *ir, const tw_nodes *nodes, tw_text *code)
 {
     tw_spirv module = {.ir = ir,
                        .values = tw_new(ir->arena, uint32_t, ir->value_count),
-                       .variables = tw_new(ir->arena, uint32_t, ir->variable_count)};
+                       .variables = tw_new(ir->arena, uint32_t, ir->variable_count),
+                       .tiles = tw_new(ir->arena, uint32_t, ir->value_count)};
     tw_spirv *s = &module;
     tw_words name = {0};
     require_basics(s);

@@ -35,6 +35,7 @@ typedef struct tw_spirv {
     uint32_t types[TW_TYPE_COUNT];
     bool has_half_arithmetic;
     uint32_t *values, *variables; // by id in the IR
+    uint32_t *tiles;              // by the id of a tile's load: its cooperative matrix
 } tw_spirv;
 
 #define TW_WORDS(...) \
@@ -74,5 +75,7 @@ uint32_t tw_spirv_operand(tw_spirv *s, const tw_value *value);
 uint32_t tw_spirv_value(tw_spirv *s, const tw_value *value);
 uint32_t tw_spirv_memory(tw_spirv *s, const tw_value *value);
 uint32_t tw_spirv_product(tw_spirv *s, const tw_value *value, const uint32_t *operands);
+// `memory` has the pointer, and then the memory operands.
+uint32_t tw_spirv_tile(tw_spirv *s, const tw_value *value, const uint32_t *memory, size_t count);
 
 #endif

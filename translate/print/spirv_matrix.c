@@ -6,6 +6,7 @@
 // SPV_KHR_cooperative_matrix is newer than the headers of the oldest system that we build on.
 enum {
     TYPE_MATRIX = 4456,
+    LOAD_MATRIX = 4457,
     MULTIPLY_ADD = 4459,
     CAPABILITY = 6022,
     ALL_SIGNED = 0xF
@@ -15,6 +16,11 @@ enum {
     USE_A,
     USE_B,
     USE_ACCUMULATOR
+};
+
+enum {
+    ROW_MAJOR,
+    COLUMN_MAJOR
 };
 
 typedef struct matrix {
@@ -30,6 +36,7 @@ static matrix declare(tw_spirv *s, const tw_native_product *product, uint32_t us
     const uint32_t rows = use == USE_B ? depth : TW_NATIVE_ROWS,
                    columns = use == USE_A ? depth : TW_NATIVE_COLUMNS;
     matrix m = {.per_word = 32 / bits, .words = rows * columns * bits / (32 * TW_WARP_LANES)};
+    tw_spirv_require(s, CAPABILITY, "SPV_KHR_cooperative_matrix");
     if (bits < 32)
         tw_spirv_require(s, bits == 8 ? SpvCapabilityInt8 : SpvCapabilityFloat16, NULL);
     if (product->kind == 'f')
@@ -66,22 +73,38 @@ static uint32_t to_words(tw_spirv *s, matrix m, uint32_t whole)
 {
     uint32_t words[] = {WORD(0), WORD(0), WORD(0), WORD(0)};
     for (uint32_t i = 0; i < m.words; i++) {
-        uint32_t word = COMPUTE(SpvOpCompositeExtract, m.element_type, whole, i * m.per_word);
-        if (m.per_word == 2)
-            word = COMPUTE(SpvOpCompositeConstruct, m.word_type, word,
-                           COMPUTE(SpvOpCompositeExtract, m.element_type, whole, i * 2 + 1));
+        uint32_t elements[4] = {0};
+        for (uint32_t j = 0; j < m.per_word; j++)
+            elements[j] = COMPUTE(SpvOpCompositeExtract, m.element_type, whole, i * m.per_word + j);
+        const uint32_t word = m.per_word > 1 ? tw_spirv_result(s, TW_CODE, SpvOpCompositeConstruct,
+                                                               m.word_type, elements, m.per_word)
+                                             : elements[0];
         words[i] = COMPUTE(SpvOpBitcast, TYPE(TW_I32), word);
     }
     return tw_spirv_result(s, TW_CODE, SpvOpCompositeConstruct, TYPE(TW_V4), words, TW_COUNT(words));
+}
+
+// The words serve a product that has to get the factor through a variable.
+uint32_t tw_spirv_tile(tw_spirv *s, const tw_value *value, const uint32_t *memory, size_t count)
+{
+    const tw_access tile = value->access;
+    const matrix m = declare(s, &tw_native_products[tile.product], tile.is_right ? USE_B : USE_A);
+    uint32_t words[7] = {memory[0], WORD(tile.is_right == tile.is_crosswise ? ROW_MAJOR : COLUMN_MAJOR),
+                         WORD(tile.tile_stride)};
+    for (size_t i = 1; i < count; i++)
+        words[i + 2] = memory[i];
+    s->tiles[value->id] = tw_spirv_result(s, TW_CODE, (SpvOp)LOAD_MATRIX, m.type, words, count + 2);
+    return to_words(s, m, s->tiles[value->id]);
 }
 
 uint32_t tw_spirv_product(tw_spirv *s, const tw_value *value, const uint32_t *operands)
 {
     const tw_native_product *product = &tw_native_products[value->imm];
     uint32_t words[] = {0, 0, 0, product->kind == 's' ? ALL_SIGNED : 0};
-    tw_spirv_require(s, CAPABILITY, "SPV_KHR_cooperative_matrix");
-    for (uint32_t use = USE_A; use <= USE_ACCUMULATOR; use++)
-        words[use] = from_words(s, declare(s, product, use), operands[use]);
+    for (uint32_t use = USE_A; use <= USE_ACCUMULATOR; use++) {
+        const uint32_t loaded = s->tiles[value->arg[use]->id];
+        words[use] = loaded ? loaded : from_words(s, declare(s, product, use), operands[use]);
+    }
     const matrix sum = declare(s, product, USE_ACCUMULATOR);
     return to_words(s, sum,
                     tw_spirv_result(s, TW_CODE, (SpvOp)MULTIPLY_ADD, sum.type, words, TW_COUNT(words)));

@@ -68,6 +68,13 @@ static uint32_t view_block(tw_spirv *s, uint32_t member, view_kind kind)
     return block;
 }
 
+static uint32_t endless_array(tw_spirv *s, uint32_t element, uint32_t bytes)
+{
+    const uint32_t array = tw_spirv_result(s, TW_GLOBALS, SpvOpTypeRuntimeArray, 0, &element, 1);
+    EMIT(TW_DECORATIONS, SpvOpDecorate, array, SpvDecorationArrayStride, bytes);
+    return array;
+}
+
 static uint32_t raw_pointer(tw_spirv *s, uint32_t element, view_kind kind, uint32_t address)
 {
     const SpvStorageClass storage = SpvStorageClassPhysicalStorageBuffer;
@@ -80,15 +87,24 @@ static uint32_t raw_pointer(tw_spirv *s, uint32_t element, view_kind kind, uint3
     return COMPUTE(SpvOpAccessChain, POINTER(storage, element), whole, WORD(0));
 }
 
+// A cooperative matrix is loaded from an array.
+static uint32_t tile_pointer(tw_spirv *s, uint32_t element, uint32_t bytes, uint32_t address)
+{
+    const SpvStorageClass storage = SpvStorageClassPhysicalStorageBuffer;
+    uint32_t *block = tw_spirv_memo(s, TW_WORDS(SpvOpTypeRuntimeArray, element));
+    if (!*block)
+        *block = tw_spirv_block(s, endless_array(s, element, bytes));
+    const uint32_t whole = COMPUTE(SpvOpConvertUToPtr, POINTER(storage, *block), address);
+    return COMPUTE(SpvOpAccessChain, POINTER(storage, element), whole, WORD(0), WORD(0));
+}
+
 // The one buffer is bound once and declared for each type and kind. It is small enough for 32-bit offsets.
 static uint32_t pool_pointer(tw_spirv *s, uint32_t element, uint32_t bytes, view_kind kind, uint32_t offset)
 {
     const SpvStorageClass storage = SpvStorageClassStorageBuffer;
     uint32_t *view = tw_spirv_memo(s, TW_WORDS(SpvOpVariable, storage, element, kind));
     if (!*view) {
-        const uint32_t array = tw_spirv_result(s, TW_GLOBALS, SpvOpTypeRuntimeArray, 0, &element, 1);
-        EMIT(TW_DECORATIONS, SpvOpDecorate, array, SpvDecorationArrayStride, bytes);
-        *view = tw_spirv_global(s, storage, view_block(s, array, kind));
+        *view = tw_spirv_global(s, storage, view_block(s, endless_array(s, element, bytes), kind));
         EMIT(TW_DECORATIONS, SpvOpDecorate, *view, SpvDecorationDescriptorSet, 0);
         EMIT(TW_DECORATIONS, SpvOpDecorate, *view, SpvDecorationBinding, 0);
         EMIT(TW_DECORATIONS, SpvOpDecorate, *view, SpvDecorationAliased);
@@ -104,6 +120,8 @@ static uint32_t pointer_to(tw_spirv *s, const tw_value *value, uint32_t element)
     const uint32_t address = tw_spirv_operand(s, value->arg[0]);
     if (value->access.space == TW_SHARED)
         return shared_pointer(s, element, value->access.bytes, address);
+    if (value->access.tile_stride && HAS(ADDRESSES))
+        return tile_pointer(s, element, value->access.bytes, address);
     if (value->access.space == TW_DEVICE && HAS(ADDRESSES))
         return raw_pointer(s, element, view_for(s, value), address);
     if (value->access.space == TW_DEVICE)
@@ -180,6 +198,8 @@ static uint32_t load_or_store(tw_spirv *s, const tw_value *value)
     const uint32_t element = element_type(s, value), is_small = value->access.bytes < 4;
     const uint32_t semantics = HAS(MEMORY_MODEL) ? SpvMemorySemanticsVolatileMask : 0;
     uint32_t words[5] = {pointer_to(s, value, element)};
+    if (value->access.tile_stride)
+        return tw_spirv_tile(s, value, words, add_operands(s, value, words, 1));
     if (value->op == TW_LOAD) {
         if (can_be_atomic(s, value->access))
             return COMPUTE(SpvOpAtomicLoad, element, words[0], scope_of(s, value->access), WORD(semantics));

@@ -130,14 +130,22 @@ static uint32_t contracted_fma(tw_spirv *s, const tw_value *value, const uint32_
 }
 
 // NVIDIA drops a conversion to f16 that it sees undone, so this adds a zero that it cannot know for one.
-static uint32_t to_half(tw_spirv *s, uint32_t x)
+static uint32_t to_halves(tw_spirv *s, uint32_t low, uint32_t high)
 {
-    const uint32_t pair =
-        COMPUTE(SpvOpCompositeConstruct, vector_of(s, TW_F32, 2), x, constant(s, TW_F32, 0));
+    const uint32_t pair = COMPUTE(SpvOpCompositeConstruct, vector_of(s, TW_F32, 2), low, high);
     const uint32_t word = TYPE(TW_I32), flag = argument(s, offsetof(tw_launch_header, is_cooperative) / 4);
     const uint32_t zero = COMPUTE(SpvOpShiftRightLogical, word, flag, WORD(1));
     return COMPUTE(SpvOpBitwiseXor, word, COMPUTE(SpvOpExtInst, word, s->glsl, GLSLstd450PackHalf2x16, pair),
                    zero);
+}
+
+// Whether the value is two conversions side by side. What is in scope for them is so here too.
+static bool is_pair_of_halves(const tw_value *value)
+{
+    if (value->op != TW_OR || value->arg[1]->op != TW_SHL || !tw_is_const(value->arg[1]->arg[1], 16))
+        return false;
+    const tw_value *low = value->arg[0], *high = value->arg[1]->arg[0];
+    return low->op == TW_TO_HALF && high->op == TW_TO_HALF;
 }
 
 static uint32_t half_fma(tw_spirv *s, const uint32_t *x)
@@ -196,7 +204,7 @@ static uint32_t compound(tw_spirv *s, const tw_value *value, uint32_t type, cons
     case TW_DOT4:
         return dot_product(s, value, x);
     case TW_TO_HALF:
-        return to_half(s, x[0]);
+        return to_halves(s, x[0], constant(s, TW_F32, 0));
     case TW_FROM_HALF:
         return COMPUTE(
             SpvOpCompositeExtract, type,
@@ -228,6 +236,9 @@ uint32_t tw_spirv_value(tw_spirv *s, const tw_value *value)
         operands[count++] = tw_spirv_operand(s, value->arg[a]);
     if (value->type == TW_BOOL && value->op >= TW_AND && value->op <= TW_XOR)
         return tw_spirv_result(s, TW_CODE, logical[value->op - TW_AND], type, operands, count);
+    if (is_pair_of_halves(value))
+        return to_halves(s, tw_spirv_operand(s, value->arg[0]->arg[0]),
+                         tw_spirv_operand(s, value->arg[1]->arg[0]->arg[0]));
     if (value->op == TW_FMA && value->type == TW_F32 && !tw_has(&s->ir->caps, TW_HAS_FMA32))
         return contracted_fma(s, value, operands);
     // SPIR-V 1.3 chooses between vectors only by a vector.

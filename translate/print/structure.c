@@ -8,7 +8,9 @@
 
 enum {
     // Deeper than this, blocks go one after another under their flags. Drivers' compilers have limits.
-    MAX_NESTING = 40
+    MAX_NESTING = 40,
+    MAX_SHORT_VALUES = 8,
+    LARGE_LOOP_VALUES = 400
 };
 
 typedef struct block_facts {
@@ -23,6 +25,8 @@ typedef struct loop_facts {
     tw_blocks followers;
     uint32_t exits;       // edges that end in the loop around it
     tw_variable *escapes; // set by edges that leave that one too
+    uint32_t size;        // in values
+    const tw_block *last_test;
 } loop_facts;
 
 typedef struct structurer {
@@ -162,7 +166,8 @@ static void place_loop(structurer *s, region *r, tw_nodes *list, const tw_loop *
     const loop_facts *facts = &s->loops[loop->id];
     const uint32_t open_before = s->open_edges;
     tw_block *before = add(s, list, (tw_node){.kind = TW_NODE_CODE, .block = tw_block_new(s->ir)})->block;
-    place_tree(s, &add(s, list, (tw_node){.kind = TW_NODE_LOOP})->body, loop->header, loop, r->depth + 1);
+    place_tree(s, &add(s, list, (tw_node){.kind = TW_NODE_LOOP, .is_tested_last = facts->last_test})->body,
+               loop->header, loop, r->depth + 1);
     if (facts->escapes)
         add(s, facts->exits ? under_flag(s, list, facts->escapes, before) : list,
             (tw_node){.kind = TW_NODE_BREAK});
@@ -198,20 +203,73 @@ static void place_tree(structurer *s, tw_nodes *list, tw_block *root, const tw_l
     }
 }
 
-// A few instructions on the way out of a loop are cheaper inside it than under a flag after it.
-static void adopt_short_exit(tw_block *block)
+// Whether the block is only a few instructions on an edge, none of which touches memory.
+static bool is_short_detour(const tw_block *block)
 {
-    enum {
-        MAX_VALUES = 8
-    };
-    if (block->previous.count != 1 || tw_successors(block) != 1 ||
-        (block->loop && block->loop->latch == block))
-        return;
+    if (block->previous.count != 1 || tw_successors(block) != 1)
+        return false;
     unsigned count = 0;
     tw_each_value (value, block)
-        if (value->op >= TW_LOAD || (value->op != TW_SET && ++count > MAX_VALUES))
+        if (value->op >= TW_LOAD || (value->op != TW_SET && ++count > MAX_SHORT_VALUES))
+            return false;
+    return true;
+}
+
+// Moves the values of a detour before the branch that leads to it, if the other way cannot tell.
+static bool hoist(tw_block *block)
+{
+    tw_block *above = block->previous.at[0];
+    tw_each_value (value, block)
+        if (value->op == TW_SET && !value->variable->merges)
+            return false;
+    tw_each_value (value, block)
+        value->block = above;
+    *(above->last ? &above->last->next : &above->first) = block->first;
+    above->last = block->last ? block->last : above->last;
+    block->first = block->last = NULL;
+    return true;
+}
+
+// NVIDIA's Vulkan makes a second copy of all that comes before a loop's first break, to have the test at the
+// end. That suits a small loop, but a large one takes twice as long to compile.
+static void move_test_last(structurer *s, const tw_loop *loop)
+{
+    tw_block *test = loop->latch;
+    while (test != loop->header && is_short_detour(test))
+        test = test->previous.at[0];
+    if (!test->condition || test->loop != loop ||
+        tw_loop_contains(loop, test->next[0]) == tw_loop_contains(loop, test->next[1]))
+        return;
+    for (tw_block *block = loop->latch; block != test; block = block->previous.at[0])
+        if (!hoist(block))
             return;
-    block->loop = block->previous.at[0]->loop;
+    s->loops[loop->id].last_test = test;
+}
+
+static void move_tests_last(structurer *s)
+{
+    const tw_blocks *blocks = &s->ir->blocks;
+    tw_each (i, *blocks) {
+        uint32_t count = 0;
+        tw_each_value (value, blocks->at[i])
+            count++;
+        for (const tw_loop *loop = blocks->at[i]->loop; loop; loop = loop->parent)
+            s->loops[loop->id].size += count;
+    }
+    tw_each (i, *blocks)
+        if (is_header(blocks->at[i]) && s->loops[blocks->at[i]->loop->id].size >= LARGE_LOOP_VALUES)
+            move_test_last(s, blocks->at[i]->loop);
+}
+
+// A few instructions on the way out of a loop are cheaper inside it than under a flag after it. At a last
+// test they would become choices in every turn.
+static void adopt_short_exit(const structurer *s, tw_block *block)
+{
+    if (!is_short_detour(block) || (block->loop && block->loop->latch == block))
+        return;
+    const tw_block *above = block->previous.at[0];
+    if (!above->loop || s->loops[above->loop->id].last_test != above)
+        block->loop = above->loop;
 }
 
 static void find_owner(structurer *s, tw_block *block)
@@ -239,8 +297,10 @@ bool tw_structure(tw_ir *ir, tw_nodes *nodes, tw_error *error)
     tw_find_dominators(ir);
     structurer s = {ir, tw_new(ir->arena, block_facts, ir->block_count),
                     tw_new(ir->arena, loop_facts, ir->loop_count), 0};
+    if (ir->caps.language == TW_SPIRV)
+        move_tests_last(&s);
     tw_each (i, ir->blocks)
-        adopt_short_exit(ir->blocks.at[i]);
+        adopt_short_exit(&s, ir->blocks.at[i]);
     for (uint32_t i = ir->blocks.count; --i;)
         find_owner(&s, ir->blocks.at[i]);
     place_tree(&s, nodes, ir->entry, NULL, 0);

@@ -20,6 +20,7 @@ struct tw_node {
     tw_block *block; // only its values count
     tw_value *condition;
     bool has_rare_arm;
+    bool is_tested_last; // a loop whose last break is better printed as the back edge's condition
     tw_nodes body, otherwise;
 };
 
