@@ -87,17 +87,19 @@ static Tw__Reply *peek_at_farewell(int socket)
     return tw__reply__unpack(NULL, frame.header.message_bytes, frame.message);
 }
 
-static CUresult lose_worker(tw_link *link)
+// `last` is the reply that says why, if a call has taken it.
+static CUresult lose_worker(tw_link *link, const Tw__Reply *last)
 {
     if (link->ring.shared->last_words == TW_ILLEGAL_ADDRESS)
         return set_fault(link, CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel accessed an illegal address");
-    Tw__Reply *farewell = peek_at_farewell(link->socket);
+    Tw__Reply *waiting = last ? NULL : peek_at_farewell(link->socket);
+    const Tw__Reply *farewell = last ? last : waiting;
     bool is_told = farewell && farewell->status;
     char message[1536];
     snprintf(message, sizeof message, "lost the worker at %s%s%.1024s; this context is unusable",
              tw_server_label(link->server).text, is_told ? ": " : "", is_told ? farewell->message : "");
     CUresult fault = is_told ? (CUresult)farewell->status : CUDA_ERROR_LAUNCH_FAILED;
-    tw_reply_free(farewell);
+    tw_reply_free(waiting);
     return set_fault(link, fault, message);
 }
 
@@ -107,7 +109,7 @@ static CUresult check_alive(tw_link *link)
     if (now >= link->next_check) {
         link->next_check = now + CHECK_INTERVAL;
         if (tw_socket_hung_up(link->socket))
-            return lose_worker(link);
+            return lose_worker(link, NULL);
     }
     return link->fault;
 }
@@ -162,8 +164,8 @@ static Tw__Reply *exchange(tw_link *link, tw_request *request)
         !tw_link_send(link, &request->command, request->name ? request->name : request->bulk,
                       request->name ? strlen(request->name) : request->bulk_bytes, NULL))
         reply = tw_reply_receive(link->socket, NULL, 0);
-    if (!reply || (reply->status && tw_socket_hung_up(link->socket)))
-        lose_worker(link);
+    if (!reply || reply->is_last)
+        lose_worker(link, reply);
     pthread_mutex_unlock(&link->call_lock);
     return reply;
 }

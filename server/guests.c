@@ -153,6 +153,7 @@ void tw_guest_end(tw_guest *guest, const tw_error *cause)
 static void send_last_words(const tw_guest *guest, const tw_error *cause)
 {
     Tw__Reply reply = tw_reply_of(cause);
+    reply.is_last = true;
     struct {
         tw_frame_header header;
         uint8_t message[sizeof *cause + 16];

@@ -268,6 +268,7 @@ static void say_farewell(tw_near *near)
     tw_error why;
     tw_error_set(&why, relay->ring.shared ? TW_LAUNCH_FAILED : TW_NO_DEVICE, "%s", relay->channel.reason);
     Tw__Reply reply = tw_reply_of(&why);
+    reply.is_last = true;
     for (int i = 0; i < 2 && *why.message && !near->is_in_reply; i++)
         (void)tw_message_send(relay->socket, &reply.base, NULL, 0);
     shutdown(relay->socket, SHUT_RDWR);

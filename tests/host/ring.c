@@ -156,10 +156,13 @@ static void every_command_fits_a_frame(void **state)
         const ProtobufCMessageDescriptor *inner =
             field->type == PROTOBUF_C_TYPE_MESSAGE ? field->descriptor : NULL;
         assert_true(inner || field->type < PROTOBUF_C_TYPE_STRING);
+        // The name of an offer has 16 bytes, and so takes no more room than two fields.
+        bool has_name = inner == &tw__share__descriptor;
         for (unsigned j = 0; inner && j < inner->n_fields; j++)
-            assert_true(inner->fields[j].type < PROTOBUF_C_TYPE_STRING &&
+            assert_true((inner->fields[j].type < PROTOBUF_C_TYPE_STRING ||
+                         (has_name && !strcmp(inner->fields[j].name, "offer"))) &&
                         inner->fields[j].label != PROTOBUF_C_LABEL_REPEATED);
-        assert_true((3 + (inner ? inner->n_fields : 0)) * largest_field <= TW_MAX_MESSAGE);
+        assert_true((4U + has_name + (inner ? inner->n_fields : 0)) * largest_field <= TW_MAX_MESSAGE);
     }
 }
 

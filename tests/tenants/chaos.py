@@ -61,7 +61,8 @@ HARMS = (kill_client, kill_worker, stop_worker, store_wildly, abandon_endless_ke
 
 
 def harm_one(house, chance, harm):
-    lodger = house.lodger("dan", "--backend", chance.choice(BACKENDS))
+    # A CPU driver compiles within the first launch, so only endless kernels can bear a short timeout.
+    lodger = house.lodger("eve" if harm is await_endless_kernel else "dan", "--backend", chance.choice(BACKENDS))
     # Workers that are still ending may hold the quota.
     while (answer := lodger.ask("start"))[0] == OUT_OF_MEMORY:
         time.sleep(0.1)
@@ -121,7 +122,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     given = parser.parse_args()
     with House(given.build, "--warm", "0", state=given.build / "tests/state/chaos", ann="weight = 3",
-               bob="priority = high", dan="memory = 200M\nkernel_timeout = 50ms") as house:
+               bob="priority = high", dan="memory = 200M", eve="kernel_timeout = 50ms") as house:
         if os.geteuid() or house.has_gpu() or not house.status()["is_sandboxed"]:
             print("Skipped: it needs root and the sandbox, and would harm a real GPU's other users")
             return SKIPPED

@@ -10,7 +10,7 @@ from pathlib import Path
 
 PTX = Path(__file__).with_name("kernels.ptx")
 # Each tenant is a user id that nobody has.
-USERS = {name: 61001 + index for index, name in enumerate(("ann", "bob", "cat", "dan"))}
+USERS = {name: 61001 + index for index, name in enumerate(("ann", "bob", "cat", "dan", "eve"))}
 
 
 def eventually(condition, seconds=60):
