@@ -156,13 +156,16 @@ static void every_command_fits_a_frame(void **state)
         const ProtobufCMessageDescriptor *inner =
             field->type == PROTOBUF_C_TYPE_MESSAGE ? field->descriptor : NULL;
         assert_true(inner || field->type < PROTOBUF_C_TYPE_STRING);
-        // The name of an offer has 16 bytes, and so takes no more room than two fields.
-        bool has_name = inner == &tw__share__descriptor;
-        for (unsigned j = 0; inner && j < inner->n_fields; j++)
-            assert_true((inner->fields[j].type < PROTOBUF_C_TYPE_STRING ||
-                         (has_name && !strcmp(inner->fields[j].name, "offer"))) &&
-                        inner->fields[j].label != PROTOBUF_C_LABEL_REPEATED);
-        assert_true((4U + has_name + (inner ? inner->n_fields : 0)) * largest_field <= TW_MAX_MESSAGE);
+        size_t size = 4 * largest_field;
+        for (unsigned j = 0; inner && j < inner->n_fields; j++) {
+            const ProtobufCFieldDescriptor *part = &inner->fields[j];
+            // The client gives each of these a fixed size, of at most 32 bytes.
+            bool is_name = !strcmp(part->name, "offer") || !strcmp(part->name, "digest");
+            assert_true((part->type < PROTOBUF_C_TYPE_STRING || is_name) &&
+                        part->label != PROTOBUF_C_LABEL_REPEATED);
+            size += largest_field + (is_name ? 32 : 0);
+        }
+        assert_true(size <= TW_MAX_MESSAGE);
     }
 }
 

@@ -15,8 +15,8 @@ MAY_USE = {
     "server": ("common/", "proto/", "translate/", "scheduler/"),
     # The two headers only give the layout of data that kernels read.
     "client_libcuda": ("common/", "proto/", "translate/abi.h", "translate/texture.h"),
-    # The header declares exports of libcuda.so.1.
-    "client_libs": ("common/", "client_libcuda/extras.h"),
+    # One header declares exports of libcuda.so.1, and the other the layout of a launch's parameter.
+    "client_libs": ("common/", "client_libcuda/extras.h", "proto/fourier.h"),
     "cli": ("common/", "proto/", "translate/"),
 }
 
