@@ -129,7 +129,7 @@ static const tw_tile *forced_tile(const tw_call *call, const tw_product *p)
 
 static bool suits(const tw_traits *device, const tw_tile *tile)
 {
-    // Large tiles take CPU drivers long to compile, and run no faster there.
+    // Large tiles take CPU drivers long to compile.
     return (!tile->is_tensor || device->has_matrices) &&
            (!device->is_cpu || tile->rows * tile->columns <= 4096);
 }

@@ -142,11 +142,8 @@ TW_ROUTINE(geqrf, GEQRF)
 }
 TW_EXPORT_ALL_NARROW(geqrfBatched, geqrf, GEQRF)
 
-#define GELS(X)                                                                                    \
-    X(ENUM, op)                                                                                    \
-    X(INDEX, m)                                                                                    \
-    X(INDEX, n) X(INDEX, count) TW_MATRIX(X, IN, a) TW_MATRIX(X, IN, c) X(OUT, info) X(OUT, zeros) \
-        X(INDEX, batches)
+#define SYSTEMS(X) X(ENUM, op) X(INDEX, m) X(INDEX, n) X(INDEX, count) TW_MATRIX(X, IN, a)
+#define GELS(X) SYSTEMS(X) TW_MATRIX(X, IN, c) X(OUT, info) X(OUT, zeros) X(INDEX, batches)
 TW_ROUTINE(gels, GELS)
 {
     REPORT(op <= CUBLAS_OP_C, m >= 0, n >= 0, count >= 0, true, lda >= TW_MAX(m, 1), true,

@@ -161,8 +161,6 @@ cublasStatus_t tw_multiply(tw_call *call, tw_product p)
         TW_CHECK(p.beta.address || tw_is_known_as(&p.beta, 0), "a matrix or vector is NULL");
         p.beta = TW_CONSTANT(0);
     }
-    if (p.b.structure)
-        p = turned(&p);
     tw_choice choice = tw_choose(call, &p);
     if (choice.turns)
         p = turned(&p);

@@ -5,7 +5,7 @@
 #include "client_libs/blas/view.h"
 
 // D = activation(alpha * A * B + beta * C + bias), in the arithmetic of D's type. What is left 0 is absent.
-// One of A and B may have a structure.
+// A may have a structure.
 typedef struct tw_product {
     tw_scalar alpha;
     tw_view a, b;
