@@ -78,10 +78,8 @@ TW_ROUTINE(getrf, GETRF)
 }
 TW_EXPORT_ALL_NARROW(getrfBatched, getrf, GETRF)
 
-#define GETRS(X) \
-    X(ENUM, op)  \
-    X(INDEX, n)  \
-    X(INDEX, count) TW_MATRIX(X, IN, a) X(IN, pivots) TW_MATRIX(X, IN, b) X(OUT, info) X(INDEX, batches)
+#define FACTORED(X) X(ENUM, op) X(INDEX, n) X(INDEX, count) TW_MATRIX(X, IN, a) X(IN, pivots)
+#define GETRS(X) FACTORED(X) TW_MATRIX(X, IN, b) X(OUT, info) X(INDEX, batches)
 TW_ROUTINE(getrs, GETRS)
 {
     REPORT(op <= CUBLAS_OP_C, n >= 0, count >= 0, true, lda >= TW_MAX(n, 1), true, true, ldb >= TW_MAX(n, 1));

@@ -40,11 +40,10 @@ TW_ROUTINE(gemv_batched, GEMV_BATCHED)
 }
 TW_EXPORT_ALL(gemvBatched, gemv_batched, GEMV_BATCHED)
 
-#define GEMV_STRIDED(X)                                                                     \
-    SHAPE(X)                                                                                \
-    X(IN, alpha)                                                                            \
-    TW_MATRIX(X, IN, a) X(STRIDE, a_step) TW_VECTOR(X, IN, x) X(STRIDE, x_step) X(IN, beta) \
-        TW_VECTOR(X, OUT, y) X(STRIDE, y_step) X(INDEX, batches)
+#define STRIDED_A(X) TW_MATRIX(X, IN, a) X(STRIDE, a_step)
+#define STRIDED(X, KIND, name) TW_VECTOR(X, KIND, name) X(STRIDE, name##_step)
+#define STRIDED_VECTORS(X) STRIDED(X, IN, x) X(IN, beta) STRIDED(X, OUT, y)
+#define GEMV_STRIDED(X) SHAPE(X) X(IN, alpha) STRIDED_A(X) STRIDED_VECTORS(X) X(INDEX, batches)
 TW_ROUTINE(gemv_strided, GEMV_STRIDED)
 {
     tw_product p = APPLYING(tw_strided(tw_with_op(PLAIN(a, m, n), op), a_step));

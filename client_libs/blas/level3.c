@@ -12,11 +12,8 @@ static tw_view from_left(unsigned side, tw_view view)
     return side == CUBLAS_SIDE_LEFT ? view : tw_transposed(view);
 }
 
-#define GEAM(X)                                                                              \
-    X(ENUM, a_op)                                                                            \
-    X(ENUM, b_op)                                                                            \
-    X(INDEX, m) X(INDEX, n) X(IN, alpha) TW_MATRIX(X, IN, a) X(IN, beta) TW_MATRIX(X, IN, b) \
-        TW_MATRIX(X, OUT, c)
+#define TERMS(X) X(IN, alpha) TW_MATRIX(X, IN, a) X(IN, beta) TW_MATRIX(X, IN, b)
+#define GEAM(X) X(ENUM, a_op) X(ENUM, b_op) X(INDEX, m) X(INDEX, n) TERMS(X) TW_MATRIX(X, OUT, c)
 TW_ROUTINE(geam, GEAM)
 {
     TW_CHECK(!m || !n || ((a != c || (!a_op && lda == ldc)) && (b != c || (!b_op && ldb == ldc))),
@@ -84,9 +81,8 @@ TW_EXPORT_COMPLEXES(herk_v2, herk, SYRK)
 TW_EXPORT_COMPLEXES(herkx, herkx, SYR2K)
 TW_EXPORT_COMPLEXES(her2k_v2, her2k, SYR2K)
 
-#define TRIANGULAR(X) \
-    X(ENUM, side)     \
-    X(ENUM, fill) X(ENUM, op) X(ENUM, diagonal) X(INDEX, m) X(INDEX, n) X(IN, alpha) TW_MATRIX(X, IN, a)
+#define MANNER(X) X(ENUM, side) X(ENUM, fill) X(ENUM, op) X(ENUM, diagonal)
+#define TRIANGULAR(X) MANNER(X) X(INDEX, m) X(INDEX, n) X(IN, alpha) TW_MATRIX(X, IN, a)
 #define TRIANGLE from_left(side, tw_triangle(SQUARE(a), fill, diagonal, op))
 
 #define TRMM(X) TRIANGULAR(X) TW_MATRIX(X, IN, b) TW_MATRIX(X, OUT, c)
