@@ -10,6 +10,7 @@
 #include "common/setting.h"
 #include "common/uuid.h"
 #include "proto/greeting.h"
+#include "translate/abi.h"
 
 enum {
     // The newest toolkit that we know. Clients take an older driver for a reason to avoid PTX.
@@ -75,12 +76,16 @@ static bool read_settings(tw_driver_state *state, Tw__Backend *backend, tw_error
 {
     const char *server = tw_environment("TELEWARP_SERVER");
     const char *blocking = tw_environment("CUDA_LAUNCH_BLOCKING");
-    uint64_t version, capability = TW_DEFAULT_CAPABILITY;
+    uint64_t version, capability = TW_DEFAULT_CAPABILITY, shared_kib = TW_MAX_SHARED / TW_KIB;
     if (!read_driver_version(&version, error) ||
         !read_number("TELEWARP_CAPABILITY", 199, &capability, error) ||
+        !read_number("TELEWARP_SHARED_KIB", TW_MAX_SHARED / TW_KIB, &shared_kib, error) ||
         !tw_backend_parse(tw_environment("TELEWARP_BACKEND"), backend, error))
         return false;
+    if (shared_kib * TW_KIB < TW_MAX_STATIC_SHARED)
+        return tw_fail(error, TW_INVALID_VALUE, "TELEWARP_SHARED_KIB must be at least 48");
     state->capability = (uint32_t)capability;
+    state->most_shared = (uint32_t)(shared_kib * TW_KIB);
     state->launch_blocking = blocking && strcmp(blocking, "0") != 0;
     return tw_servers_parse(server ? server : "unix:" TW_SYSTEM_SOCKET, &state->named, error);
 }

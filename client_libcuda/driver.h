@@ -13,7 +13,8 @@ enum {
 };
 
 typedef struct tw_driver_state {
-    uint32_t capability; // 80 for 8.0
+    uint32_t capability;  // 80 for 8.0
+    uint32_t most_shared; // what programs are told that a block can have; it can always have TW_MAX_SHARED
     bool launch_blocking;
     tw_servers named;
     Tw__Reply *lists[TW_MAX_SERVERS]; // one from each; they hold the devices

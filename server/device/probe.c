@@ -107,6 +107,7 @@ static void clear_unwanted(tw_device_info *device)
     if (tw_validating()) {
         tw_caps_set(&device->caps, TW_HAS_MATRICES, false);
         tw_caps_set(&device->caps, TW_HAS_RECONVERGENCE, false);
+        tw_caps_settle(&device->caps);
     }
 }
 

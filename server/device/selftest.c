@@ -253,8 +253,8 @@ bool tw_self_test(tw_caps *caps, tw_probe_runner *run, void *user, tw_error *err
         is_usable = run(user, caps, ptx, THREADS, cases, CASES * sizeof *cases, error) &&
                     give_up_features(caps, cases, error);
     }
-    if (is_usable && tw_has(caps, TW_HAS_MATRICES))
-        tw_caps_set(caps, TW_HAS_MATRICES, tw_test_matrices(caps, run, user));
+    while (is_usable && tw_has(caps, TW_HAS_MATRICES) && !tw_test_matrices(caps, run, user))
+        tw_caps_set(caps, tw_has(caps, TW_HAS_TILE_LOADS) ? TW_HAS_TILE_LOADS : TW_HAS_MATRICES, false);
     free(ptx);
     free(cases);
     return is_usable;

@@ -14,7 +14,7 @@ typedef bool tw_probe_runner(void *user, const tw_caps *caps, const char *ptx, u
 // Takes the queried features, adds the tested ones and clears any that does not work. Fails, with the
 // reason, when the device cannot give CUDA's results.
 bool tw_self_test(tw_caps *caps, tw_probe_runner *run, void *user, tw_error *error);
-// The part of it that tells whether TW_HAS_MATRICES works.
+// The part of it that tells whether TW_HAS_MATRICES works, and TW_HAS_TILE_LOADS if that is set.
 bool tw_test_matrices(const tw_caps *caps, tw_probe_runner *run, void *user);
 
 #endif

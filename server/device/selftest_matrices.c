@@ -44,6 +44,22 @@ typedef struct operands {
     uint32_t a[4], b[4], c[4];
 } operands;
 
+// Each factor in turn comes from shared memory, so that its layout has to suit the other's in registers.
+static void add_loaded_products(tw_text *text, const char *form)
+{
+    tw_text_puts(text, "st.shared.v4.b32 [%own], {%a0, %a1, %a2, %a3};\n"
+                       "st.shared.v4.b32 [%own+16], {%b0, %a2, %b1, %a0}; bar.sync 0;\n");
+    for (int turned = 0; turned <= !strstr(form, "s32"); turned++)
+        tw_text_printf(text,
+                       "ldmatrix.sync.aligned.m8n8.x4%s.shared.b16 {%%t0, %%t%d, %%t%d, %%t3}, [%%left];\n"
+                       "mma.sync.aligned.%s %s, {%%t0, %%t1, %%t2, %%t3}, {%%b0, %%b1}, %s;\n"
+                       "ldmatrix.sync.aligned.m8n8.x2%s.shared.b16 {%%t0, %%t1}, [%s];\n"
+                       "mma.sync.aligned.%s %s, {%%a0, %%a1, %%a2, %%a3}, {%%t0, %%t1}, %s;\n",
+                       turned ? ".trans" : "", 1 + turned, 2 - turned, form, FOUR_SUMS, FOUR_SUMS,
+                       turned ? ".trans" : "", turned ? "%left" : "%right", form, FOUR_SUMS, FOUR_SUMS);
+    tw_text_puts(text, "bar.sync 0;\n");
+}
+
 static char *probe_text(void)
 {
     tw_text text = {0};
@@ -52,15 +68,26 @@ static char *probe_text(void)
                    ".reg .b32 %%i, %%a<4>, %%b<2>, %%c<4>; .reg .u64 %%at;\n"
                    "mov.u32 %%i, %%tid.x; ld.param.u64 %%at, [cases]; mad.wide.u32 %%at, %%i, %zu, %%at;\n",
                    sizeof(operands));
-    for (size_t i = 0; i < TW_COUNT(products); i++)
+    tw_text_puts(&text, ".shared .align 16 .b8 rows[2048]; .reg .b32 %t<4>, %own, %left, %right;\n"
+                        "mov.u32 %t0, rows; mad.lo.u32 %own, %i, 32, %t0; and.b32 %t1, %i, 32; mad.lo.u32 "
+                        "%t0, %t1, 32, %t0;\n"
+                        "and.b32 %t1, %i, 15; mad.lo.u32 %left, %t1, 48, %t0; and.b32 %t1, %i, 16; add.u32 "
+                        "%left, %left, %t1;\n"
+                        "and.b32 %t1, %i, 7; mad.lo.u32 %right, %t1, 80, %t0; and.b32 %t1, %i, 8; mad.lo.u32 "
+                        "%right, %t1, 2, %right;\n");
+    for (size_t i = 0; i < TW_COUNT(products); i++) {
         tw_text_printf(
             &text,
             "ld.global.v4.b32 {%%a0, %%a1, %%a2, %%a3}, [%%at]; ld.global.v2.b32 {%%b0, %%b1}, [%%at+16];\n"
             "ld.global.v4.b32 %s, [%%at+32];\n"
-            "mma.sync.aligned.%s %s, {%%a0, %%a1, %%a2, %%a3}, {%%b0, %%b1}, %s;\n"
-            "st.global.v4.b32 [%%at+32], %s; add.u64 %%at, %%at, %zu;\n",
-            FOUR_SUMS, products[i].form, products[i].sums, products[i].sums, FOUR_SUMS,
-            THREADS * sizeof(operands));
+            "mma.sync.aligned.%s %s, {%%a0, %%a1, %%a2, %%a3}, {%%b0, %%b1}, %s;\n",
+            FOUR_SUMS, products[i].form, products[i].sums, products[i].sums);
+        // Longer sums of f16 would round.
+        if (!strcmp(products[i].sums, FOUR_SUMS))
+            add_loaded_products(&text, products[i].form);
+        tw_text_printf(&text, "st.global.v4.b32 [%%at+32], %s; add.u64 %%at, %%at, %zu;\n", FOUR_SUMS,
+                       THREADS * sizeof(operands));
+    }
     tw_text_puts(&text, "}\n");
     return text.bytes;
 }
@@ -84,6 +111,7 @@ bool tw_test_matrices(const tw_caps *caps, tw_probe_runner *run, void *user)
     memcpy(emulated, own, sizeof own);
     tw_caps without = *caps;
     tw_caps_set(&without, TW_HAS_MATRICES, false);
+    tw_caps_settle(&without);
     char *ptx = probe_text();
     tw_error error;
     const bool has_run = run(user, caps, ptx, THREADS, own, sizeof own, &error) &&

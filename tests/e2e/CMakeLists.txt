@@ -138,6 +138,7 @@ weaker_gpu(amd_rdna private-chip,${float_atomics} locks)
 weaker_gpu(intel f64,shared-atomic64,${float_atomics} atomics)
 weaker_gpu(nvk shared-atomic64,${float_atomics},host-import,shared=49152 copies)
 weaker_gpu(adreno ${mobile},host-import large_shared)
+set_property(TEST e2e.large_shared.adreno.vulkan APPEND PROPERTY ENVIRONMENT TELEWARP_SHARED_KIB=48)
 weaker_gpu(mali ${mobile},host-import,memory-model,vulkan1.2,threads=256 barriers polling)
 weaker_gpu(apple ${mobile},memory-model device_malloc)
 # Vulkan 1.1 and OpenCL 1.2 with the least limits and no options but 64-bit integers.

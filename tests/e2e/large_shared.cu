@@ -48,8 +48,10 @@ int main()
     test_arrays();
     int limit = 0;
     CUDA(cudaDeviceGetAttribute(&limit, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0));
-    EXPECT(limit >= 163 * 1024);
-    CUDA_GIVES(cudaFuncSetAttribute(scatter, cudaFuncAttributeMaxDynamicSharedMemorySize, limit + 1),
+    const char *said = getenv("TELEWARP_SHARED_KIB");
+    EXPECT(said ? limit == atoi(said) * 1024 : limit >= 163 * 1024);
+    CUDA_GIVES(cudaFuncSetAttribute(scatter, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                    (said ? 163 * 1024 : limit) + 1),
                cudaErrorInvalidValue);
     for (u32 bytes : {64 * 1024, 163 * 1024}) {
         u32 count = bytes / sizeof(u64);
