@@ -32,7 +32,8 @@ static const char usage[] =
     "  --devices LIST  show the program only these: all, best, or names with commas\n"
     "  --memory SIZE   let the program and its children hold at most this much device memory\n"
     "  --backend NAME  use only vulkan or opencl (default $TELEWARP_BACKEND)\n"
-    "  --no-jit-help   do not make the program's own compilers keep their PTX\n"
+    "  --no-jit-help   do not make the program's own compilers keep their PTX,\n"
+    "                  nor replace the NVIDIA libraries that it finds by its own paths\n"
     "\nExamples:\n"
     "  telewarp run -- ./app input.dat\n"
     "  telewarp run --memory 2G --server file:gpu-box.url -- python3 train.py\n";

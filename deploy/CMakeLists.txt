@@ -59,7 +59,7 @@ install(FILES completion.bash DESTINATION ${completions} RENAME telewarp)
 install(DIRECTORY ../docs/ DESTINATION share/doc/telewarp)
 install(FILES ../LICENSE ../examples/saxpy.c DESTINATION share/doc/telewarp)
 # The notices of the libraries that are linked statically.
-foreach(package libjansson-dev libprotobuf-c-dev nettle-dev spirv-tools)
+foreach(package glslang-dev libjansson-dev libprotobuf-c-dev libvkfft-dev nettle-dev spirv-tools)
   install(FILES /usr/share/doc/${package}/copyright DESTINATION share/doc/telewarp/notices RENAME ${package} OPTIONAL)
 endforeach()
 
