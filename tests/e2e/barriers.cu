@@ -86,6 +86,27 @@ HD void after_exits(Log &log, u32 t)
     }
 }
 
+// Lacks a barrier at the end of each turn. On CUDA itself only timing makes such a program right.
+__global__ void refill(const u32 *in, u32 *out, u32 turns)
+{
+    u32 sum = 0;
+#pragma unroll 1
+    for (u32 turn = 0; turn < turns; turn++) {
+        if (threadIdx.x < 2)
+            board[threadIdx.x] = in[turn * 64 + threadIdx.x];
+        __syncthreads();
+        sum += board[0] ^ board[1];
+    }
+    out[threadIdx.x] = sum;
+}
+
+static void check_refill()
+{
+    Array<u32> in(tabulate(5 * 64, [](u32 i) { return mix(i); })), out(THREADS);
+    refill<<<1, THREADS>>>(in, out, 5);
+    EXPECT_EACH(out.read(), SUM(0, 5, mix(u * 64) ^ mix(u * 64 + 1)));
+}
+
 // Threads past `count` return first, and so do whole blocks. They must then touch nothing, not even `turns`,
 // which has a word only for each block with work, and must not go round the loop whose end they never loaded.
 __global__ void past_the_end(const u32 *in, const u32 *turns, u32 *out, u32 *returned, u32 count)
@@ -134,6 +155,8 @@ int main()
     TWIN(all_present, 5, THREADS);
     TWIN(side_by_side, 4, THREADS);
     TWIN(after_exits, 3, THREADS);
+    if (getenv("TELEWARP_SERVER"))
+        check_refill();
     check_past_the_end();
     return finish();
 }

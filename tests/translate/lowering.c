@@ -216,6 +216,21 @@ static void barriers_order_global_memory_beside_its_writes(void **state)
     check(cases, TW_COUNT(cases));
 }
 
+#define READ_THEN_WRITE(read, written)                                           \
+    KERNEL(".shared .u32 s[256];" THREAD_IN(                                     \
+        "%r1") "shl.b32 %r1, %r1, 2; bar.sync 0; ld.shared.u32 %r2, [" read "];" \
+               "st.shared.u32 [" written "], %r2;")
+
+static void only_a_store_that_overtakes_another_warp_gets_a_barrier(void **state)
+{
+    (void)state;
+    static const expectation cases[] = {
+        {READ_THEN_WRITE("s", "%r1"), "0x0\n    barrier", NULL},
+        {READ_THEN_WRITE("s", "%r1+4"), "store.shared", "0x0\n    barrier"},
+    };
+    check(cases, TW_COUNT(cases));
+}
+
 #define READS_AT(offset)                                                                         \
     HEADING ".entry k(.param .u64 p, .param .align 4 .b8 q[400]) { .reg .b32 %r; .reg .b64 %d; " \
             "ld.param.u64 %d, [p];"                                                              \
@@ -268,6 +283,7 @@ int main(void)
         cmocka_unit_test(the_chip_keeps_the_arrays_that_fit),
         cmocka_unit_test(only_even_rows_are_loaded_as_tiles),
         cmocka_unit_test(only_parameters_that_do_not_fit_come_from_memory),
+        cmocka_unit_test(only_a_store_that_overtakes_another_warp_gets_a_barrier),
         cmocka_unit_test(a_fence_makes_a_plain_load_poll),
         cmocka_unit_test(barriers_order_global_memory_beside_its_writes),
         cmocka_unit_test(generic_addresses_are_resolved),

@@ -195,6 +195,7 @@ bool tw_lower_sync(tw_ir *ir, tw_error *error)
     tw_relax_fenced_loads(ir);
     if (tw_join_barriers(ir) && !tw_find_loops(ir, error))
         return false;
+    tw_settle_races(ir);
     if (tw_keep_returned_threads(ir) && !tw_find_loops(ir, error))
         return false;
     cut_into_regions(ir);

@@ -34,6 +34,8 @@ bool tw_has_divergent_barrier(const tw_ir *ir, const tw_spreads *divergence);
 bool tw_keep_returned_threads(tw_ir *ir);
 // The same for barriers that stand side by side in the arms of a branch.
 bool tw_join_barriers(tw_ir *ir);
+// Adds a barrier where a store to shared memory is seen to overtake other threads' loads. Needs the loops.
+void tw_settle_races(tw_ir *ir);
 // Moves each barrier for which `cuts` is true to a block of its own, and gives a region to every block but
 // those, the entry and the exit. `cuts` is by block id.
 void tw_find_regions(tw_ir *ir, const bool *cuts);
