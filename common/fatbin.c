@@ -36,7 +36,8 @@ bool tw_fail_without_ptx(tw_error *error)
 {
     return tw_fail(error, TW_NO_BINARY,
                    "this code has machine code only, and Telewarp needs PTX: rebuild it with "
-                   "nvcc -arch=sm_80, or add -gencode arch=compute_80,code=compute_80");
+                   "nvcc -arch=sm_80, or add -gencode arch=compute_80,code=compute_80. "
+                   "For PyTorch, use conda-forge's build; for llama.cpp, that or -DGGML_NATIVE=OFF");
 }
 
 bool tw_is_fatbin(tw_span image)

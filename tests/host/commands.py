@@ -270,7 +270,7 @@ class Run(Case):
     def test_machine_code_is_refused_with_advice(self):
         result = telewarp("run", PUPPET[0], PROGRAMS / "machine_code", orders="start\n")
         self.assertEqual(result.stdout, f"{NO_BINARY}\n")
-        self.assertFails(result, 0, "rebuild", "code=compute_80")
+        self.assertFails(result, 0, "rebuild", "code=compute_80", "PyTorch")
 
     def test_no_driver_is_explained(self):
         nothing = {"VK_DRIVER_FILES": str(self.folder / "none.json"), "OCL_ICD_VENDORS": str(self.folder)}
