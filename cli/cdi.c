@@ -37,6 +37,27 @@ static json_t *mount_of(const char *outside, const char *inside)
                      "bind", "ro", "nosuid", "nodev");
 }
 
+static json_t *common_mounts(const char *libraries)
+{
+    // The driver is also where Debian's loader and Red Hat's look by themselves, for what runs without the
+    // variables: `podman exec`, sudo, cron.
+    static const char *const files[][2] = {
+        {"", INNER_LIBRARIES},
+        {"/bin/nvidia-smi", "/usr/bin/nvidia-smi"},
+        {"/libcuda.so.1", "/usr/lib/libcuda.so.1"},
+        {"/libcuda.so.1", "/usr/lib64/libcuda.so.1"},
+        {"/libnvidia-ml.so.1", "/usr/lib/libnvidia-ml.so.1"},
+        {"/libnvidia-ml.so.1", "/usr/lib64/libnvidia-ml.so.1"},
+    };
+    json_t *mounts = json_array();
+    for (size_t i = 0; i < TW_COUNT(files); i++) {
+        char path[PATH_MAX + NAME_MAX];
+        snprintf(path, sizeof path, "%s%s", libraries, files[i][0]);
+        json_array_append_new(mounts, mount_of(path, files[i][1]));
+    }
+    return mounts;
+}
+
 // A spec can only replace a variable, and an image needs its own LD_LIBRARY_PATH and PATH. So the libraries
 // are found through the auditing library, which `telewarp run` sets too.
 static json_t *common_edits(const char *libraries)
@@ -48,10 +69,7 @@ static json_t *common_edits(const char *libraries)
         json_array_append_new(variables, json_string(*each));
     // Triton looks for the file itself.
     json_array_append_new(variables, json_string("TRITON_LIBCUDA_PATH=" INNER_LIBRARIES));
-    char tool[PATH_MAX + sizeof "/bin/nvidia-smi"];
-    snprintf(tool, sizeof tool, "%s/bin/nvidia-smi", libraries);
-    return json_pack("{s:o, s:[o, o]}", "env", variables, "mounts", mount_of(libraries, INNER_LIBRARIES),
-                     mount_of(tool, "/usr/bin/nvidia-smi"));
+    return json_pack("{s:o, s:o}", "env", variables, "mounts", common_mounts(libraries));
 }
 
 // The folder is mounted, since a daemon that restarts makes a new socket.

@@ -30,5 +30,5 @@ set(CPACK_DEBIAN_SERVER_PACKAGE_DEPENDS
     "telewarp-client (= ${CPACK_PACKAGE_VERSION}), systemd-standalone-sysusers | systemd-sysusers")
 set(CPACK_DEBIAN_SERVER_PACKAGE_RECOMMENDS "mesa-vulkan-drivers | vulkan-icd, pocl-opencl-icd")
 set(CPACK_DEBIAN_SERVER_PACKAGE_SUGGESTS "python3-grpcio, python3-protobuf")
-set(CPACK_DEBIAN_SERVER_PACKAGE_CONTROL_EXTRA conffiles postinst prerm postrm)
+set(CPACK_DEBIAN_SERVER_PACKAGE_CONTROL_EXTRA conffiles postinst prerm postrm triggers)
 list(TRANSFORM CPACK_DEBIAN_SERVER_PACKAGE_CONTROL_EXTRA PREPEND ${CMAKE_CURRENT_LIST_DIR}/debian/)

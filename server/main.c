@@ -6,6 +6,7 @@
 #include <libgen.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -135,6 +136,9 @@ static bool serve(const arguments *given, tw_error *error)
         return false;
     settings.spares = (unsigned)spares;
     allow_many_files();
+    // For the drivers that are probed. PoCL has no device without a cache, and a service may have no home.
+    if (given->state_dir)
+        setenv("XDG_CACHE_HOME", state_dir, true);
 
     // A private daemon with a warm worker has a program waiting. One without is only asked for its list.
     tw_catalog_probe(&catalog, backend, is_private && spares, state_dir);

@@ -1,5 +1,6 @@
 # A daemon, and a program with no driver and no device node:
 #   docker compose -f deploy/containers/compose.yaml run app
+name: telewarp
 services:
   daemon:
     image: telewarp-server

@@ -126,7 +126,7 @@ class Container(Case):
                 shutil.copy(library, root / library[1:])
         return root
 
-    def contain(self, root, spec, command):
+    def contain(self, root, spec, command, has_variables=True):
         edits = [spec["containerEdits"], spec["devices"][0]["containerEdits"]]
         mounts = [{"source": each["hostPath"], "destination": each["containerPath"], "options": each["options"]}
                   for edit in edits for each in edit["mounts"]]
@@ -135,7 +135,7 @@ class Container(Case):
             "ociVersion": "1.0.0",
             "root": {"path": str(root), "readonly": True},
             "process": {"args": [command], "cwd": "/", "user": {"uid": 61010, "gid": 61010}, "noNewPrivileges": True,
-                        "env": ["LD_LIBRARY_PATH=/own", *(each for edit in edits for each in edit["env"])]},
+                        "env": ["LD_LIBRARY_PATH=/own", *(each for edit in edits for each in edit["env"] if has_variables)]},
             "mounts": [{"destination": "/proc", "type": "proc", "source": "proc"},
                        {"destination": "/dev", "type": "tmpfs", "source": "tmpfs"}, *mounts],
             "linux": {"namespaces": [{"type": each} for each in ("pid", "mount", "network", "ipc", "uts")]},
@@ -155,7 +155,8 @@ class Container(Case):
         root = self.bare_root(Path(os.environ["CUDA_PROGRAM"]))
         self.contain(root, spec, "/app")
         self.assertIn("opened on opencl0", house.log().partition("of ann:")[2])
-        self.assertIn("777", self.contain(root, spec, "/usr/bin/nvidia-smi"))
+        for has_variables in (True, False):
+            self.assertIn("777", self.contain(root, spec, "/usr/bin/nvidia-smi", has_variables))
 
 
 unittest.main()

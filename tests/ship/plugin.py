@@ -47,12 +47,14 @@ class Plugin(Case):
         self.root = self.folder()
         self.node, self.settings, self.log = self.root / "node", self.root / "settings.ini", self.root / "log"
         (self.root / "device-plugins").mkdir()
-        self.settings.write_bytes(b"\xef\xbb\xbf[daemon]\r\ndevice_memory = 4G")
+        self.settings.write_text("nonsense")
         command = [sys.executable, "-B", self.program, "--folder", self.node, "--settings", self.settings,
                    "--kubelet", self.root, "--use-cpu", "--memory-percent", "75", "--interval", "0.1"]
         run(*command, "--prepare")
-        self.start_daemon()
         self.start(*command, stderr=self.enterContext(open(self.log, "w")))
+        self.settings.write_bytes(b"\xef\xbb\xbf[daemon]\r\ndevice_memory = 4G")
+        eventually(lambda: b"4G" in (self.node / "telewarp.ini").read_bytes())
+        self.start_daemon()
 
     def call(self, method, kind, reply_kind, **fields):
         return self.api.call(self.socket, f"/v1beta1.DevicePlugin/{method}", self.api.MESSAGES[kind](**fields), reply_kind)

@@ -6,6 +6,7 @@ import socket
 import stat
 import subprocess
 import unittest
+import unittest.mock
 
 from house import House, eventually
 from kit import BUILD, LAUNCH_FAILED, NO_DEVICE, OUT_OF_MEMORY, STATE, Case, attempt, run
@@ -45,6 +46,11 @@ class Service(Case):
         daemon = self.activate(self.folder(), "other")
         self.assertIn(b"ListenStream=", daemon.communicate()[1])
         self.assertEqual(daemon.returncode, 2)
+
+    def test_no_home_is_needed(self):
+        homeless = {name: value for name, value in os.environ.items() if "CACHE" not in name} | {"HOME": "/dev/null"}
+        self.enterContext(unittest.mock.patch.dict(os.environ, homeless, clear=True))
+        self.house().started()
 
     def stopping(self, limit):
         house = self.house("--stop-timeout", limit)

@@ -155,7 +155,9 @@ class Node:
         """A daemon that restarts may find other devices, and would refuse a file that names the old ones."""
         with self.lock:
             self.devices = set()
-            write_whole(self.folder / "telewarp.ini", self.running_settings())
+            # One that never started may be waiting for the operator to mend the settings.
+            has_run = self.tried_settings is not None
+            write_whole(self.folder / "telewarp.ini", self.running_settings() if has_run else self.settings.read_bytes())
 
     def start_tenant(self, pod: str, units: list[str]) -> str:
         """The kubelet never says that a container has ended, so a tenant lasts until one of its units is reused."""
