@@ -10,7 +10,9 @@ enum {
     // Deeper than this, blocks go one after another under their flags. Drivers' compilers have limits.
     MAX_NESTING = 40,
     MAX_SHORT_VALUES = 8,
-    LARGE_LOOP_VALUES = 400
+    // For move_test_last. Below the second size, it has slowed loops without matrix products by 14%.
+    LARGE_PRODUCT_LOOP_VALUES = 400,
+    LARGE_LOOP_VALUES = 4000,
 };
 
 typedef struct block_facts {
@@ -26,6 +28,7 @@ typedef struct loop_facts {
     uint32_t exits;       // edges that end in the loop around it
     tw_variable *escapes; // set by edges that leave that one too
     uint32_t size;        // in values
+    bool has_products;
     const tw_block *last_test;
 } loop_facts;
 
@@ -251,14 +254,21 @@ static void move_tests_last(structurer *s)
     const tw_blocks *blocks = &s->ir->blocks;
     tw_each (i, *blocks) {
         uint32_t count = 0;
-        tw_each_value (value, blocks->at[i])
+        bool has_products = false;
+        tw_each_value (value, blocks->at[i]) {
             count++;
-        for (const tw_loop *loop = blocks->at[i]->loop; loop; loop = loop->parent)
+            has_products |= value->op == TW_MMA;
+        }
+        for (const tw_loop *loop = blocks->at[i]->loop; loop; loop = loop->parent) {
             s->loops[loop->id].size += count;
+            s->loops[loop->id].has_products |= has_products;
+        }
     }
-    tw_each (i, *blocks)
-        if (is_header(blocks->at[i]) && s->loops[blocks->at[i]->loop->id].size >= LARGE_LOOP_VALUES)
+    tw_each (i, *blocks) {
+        const loop_facts *loop = is_header(blocks->at[i]) ? &s->loops[blocks->at[i]->loop->id] : NULL;
+        if (loop && loop->size >= (loop->has_products ? LARGE_PRODUCT_LOOP_VALUES : LARGE_LOOP_VALUES))
             move_test_last(s, blocks->at[i]->loop);
+    }
 }
 
 // A few instructions on the way out of a loop are cheaper inside it than under a flag after it. At a last
