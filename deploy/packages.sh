@@ -6,7 +6,7 @@ BUILD_PACKAGES=(
     gcc libc6-dev cmake make pkg-config protobuf-c-compiler libprotobuf-c-dev libuv1-dev libvulkan-dev
     spirv-headers spirv-tools ocl-icd-opencl-dev libzstd-dev liblz4-dev libjansson-dev
     libxxhash-dev nettle-dev libssl-dev libinih-dev libseccomp-dev
-    libvkfft-dev glslang-dev libsystemd-dev help2man
+    libvkfft-dev glslang-dev glslang-tools libsystemd-dev help2man
     # It compiles the kernels of the libraries' stand-ins.
     clang
     # The SPIRV-Tools library is C++.
