@@ -80,12 +80,12 @@ class Service(Case):
         self.assertEqual(house.daemon.wait(60), 0)
 
     def test_tenants_socket(self):
-        house = self.house(ann="socket = yes\nmemory = 64M")
-        door = house.folder / "socket.d/ann/telewarp.sock"
+        house = self.house(default="[tenant box-1]\nsocket = yes\nmemory = 64M")
+        door = house.folder / "socket.d/box-1/telewarp.sock"
         self.assertEqual([stat.S_IMODE(each.stat().st_mode) for each in (door, *door.parents[:2])], [0o666, 0o755, 0o700])
         lodger = self.lodger_at(door)
         lodger.do("start")
-        self.assertEqual(house.context(lodger)["tenant"], "ann")
+        self.assertEqual(house.context(lodger)["tenant"], "box-1")
         self.assertEqual(lodger.ask("allocate", 100)[0], OUT_OF_MEMORY)
         self.assertIn("only the daemon's owner", attempt(TELEWARP, "reload", "--server", f"unix:{door}").stderr)
 
@@ -96,7 +96,7 @@ class Service(Case):
         self.assertFalse((house.folder / "socket.d/bob").exists())
         lodger.do("allocate", 1)
         spec = json.loads(run(TELEWARP, "cdi", "--socket", house.folder / "socket"))
-        self.assertEqual([device["name"] for device in spec["devices"]], ["ann"])
+        self.assertEqual([device["name"] for device in spec["devices"]], ["box-1"])
 
         house.write()
         run(*house.command("reload"))
@@ -105,7 +105,7 @@ class Service(Case):
         self.assertEqual(lodger.ask("allocate", 1)[0], LAUNCH_FAILED)
         self.assertIn("socket was taken away", lodger.said())
         run(*house.command("reload"))
-        self.assertNotIn("ann", [tenant["name"] for tenant in house.status()["tenants"]])
+        self.assertNotIn("box-1", [tenant["name"] for tenant in house.status()["tenants"]])
         self.assertIn("socket = yes", attempt(TELEWARP, "cdi", "--socket", house.folder / "socket").stderr)
 
 
