@@ -100,7 +100,8 @@ class Packages(Case):
 
 class Units(Case):
     def test_units(self):
-        self.need("systemd-analyze", "systemd-sysusers")
+        # Where systemd does not run, systemd-analyze makes its folder.
+        self.need("systemd-analyze", "systemd-sysusers", root=not Path("/run/systemd").exists())
         prefix = self.install()
         root = prefix.parent
         units = prefix / "lib/systemd/system"

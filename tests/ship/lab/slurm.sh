@@ -22,8 +22,8 @@ NodeName=lab Gres=gpumem:72
 END
 echo 'NodeName=lab Name=gpumem Count=72 Flags=CountOnly' >/etc/slurm/gres.conf
 systemctl start munge
-slurmctld
-slurmd
+slurmctld -c
+slurmd -c
 eventually says idle sinfo
 job=(runuser -u ann -- srun --chdir / --gres=gpumem:8 telewarp run --devices best --memory 8G --)
 "${job[@]}" /programs/basic
