@@ -37,15 +37,6 @@ typedef struct worker {
     tw_frame frame;
 } worker;
 
-#ifdef __SANITIZE_ADDRESS__
-// PoCL never frees its compiler.
-__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
-const char *__lsan_default_suppressions(void)
-{
-    return "leak:libpocl\nleak:libLLVM\nleak:libclang\n";
-}
-#endif
-
 // For the signal handler.
 static tw_shared *shared_memory;
 static struct sigaction usual_actions[2];

@@ -43,3 +43,19 @@ size_t tw_find_device(const tw_device_info *devices, size_t count, const tw_devi
         index++;
     return index;
 }
+
+#ifdef __SANITIZE_ADDRESS__
+// For every program that loads a driver. PoCL never frees its compiler. And LeakSanitizer guesses the size of
+// a loaded library's thread-local storage, now and then so wrongly that it crashes.
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:libpocl\nleak:libLLVM\nleak:libclang\n";
+}
+
+__attribute__((visibility("default"))) const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "intercept_tls_get_addr=0";
+}
+#endif

@@ -23,13 +23,6 @@ static size_t import_count;
 static uint64_t mark;
 static uint64_t random_state;
 
-// PoCL never frees its compiler.
-__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
-const char *__lsan_default_suppressions(void)
-{
-    return "leak:libpocl\nleak:libLLVM\nleak:libclang\n";
-}
-
 void fail_with_error(const char *call, const char *file, int line)
 {
     print_error("%s: %s\n", call, error.message);

@@ -50,12 +50,6 @@ static int client[2];
 static uint64_t *staging, times[2];
 static uint64_t first_node, total, nodes, sum, expected;
 
-__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
-const char *__lsan_default_suppressions(void)
-{
-    return "leak:libpocl\nleak:libLLVM\nleak:libclang\n";
-}
-
 static worker *open_worker(const tw_device_info *device)
 {
     worker *w = calloc(1, sizeof *w);
