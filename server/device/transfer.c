@@ -48,7 +48,7 @@ static tw_step step_for(tw_context *context, uint32_t stream, tw_order order, bo
 {
     tw_queue *queue = &context->queue;
     return (tw_step){stream, order, .cost = on_bus ? &queue->bus_cost : &queue->memory_cost,
-                     .units = (double)(size / TW_MIB + 1)};
+                     .units = TW_MAX((double)size / TW_MIB, 1)};
 }
 
 static void copy_on_device(tw_context *context, uint32_t stream, tw_order order, tw_place to, tw_place from,

@@ -182,11 +182,12 @@ static tw_value *mask(tw_ir *ir, tw_value *value, void *user)
     return result ? GET(result) : access;
 }
 
-static void open_gate(tw_ir *ir, const keeper *k, const tw_loop *loop)
+static void open_gate(tw_ir *ir, const keeper *k, tw_block *gate)
 {
-    tw_block *gate = ir->here = find_gate(loop);
-    gate->condition = tw_loop_contains(loop, gate->next[0]) ? AND(gate->condition, GET(k->is_alive))
-                                                            : OR(gate->condition, NOT(GET(k->is_alive)));
+    ir->here = gate;
+    gate->condition = tw_loop_contains(gate->loop, gate->next[0])
+                          ? AND(gate->condition, GET(k->is_alive))
+                          : OR(gate->condition, NOT(GET(k->is_alive)));
 }
 
 // The ways out of each exit lead to a block of their own, which joins the others.
@@ -222,8 +223,9 @@ static void keep(tw_ir *ir, keeper *k)
     tw_each (i, ir->blocks) {
         tw_block *block = ir->blocks.at[i];
         ends[block->id] = only_ends(ir, block);
-        if (starts_ragged_loop(k, block))
-            open_gate(ir, k, block->loop);
+        tw_block *gate = starts_ragged_loop(k, block) ? find_gate(block->loop) : NULL;
+        if (gate)
+            open_gate(ir, k, gate);
     }
     tw_each (i, k->exits)
         rejoin(ir, k, &k->exits.at[i], ends);

@@ -26,7 +26,7 @@ static unsigned choose_unit(const tw_ir *ir)
                 widest_indexed = TW_MAX(widest_indexed, value->access.bytes);
         }
     }
-    return widest_indexed == narrowest && ir->local_bytes / narrowest <= LARGEST_STRETCHED / 4 ? narrowest
+    return widest_indexed == narrowest && ir->local_bytes <= LARGEST_STRETCHED / 4 * narrowest ? narrowest
                                                                                                : 4;
 }
 
