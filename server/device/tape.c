@@ -24,6 +24,7 @@ static void erase(tw_context *context, tw_tape *tape)
         context->backend->erase_tape(context->device, tape->commands);
     if (tape->staging.size)
         context->backend->release(context->device, &tape->staging);
+    tw_context_refund(context, TW_DEVICE_CHARGE, tape->staging.size);
     tape->commands = NULL;
     tape->staging = (tw_memory){0};
 }
@@ -81,15 +82,30 @@ static bool play_plainly(tw_context *context, tw_tape *tape, const tw_player *pl
     return true;
 }
 
-// A tape that the driver has no room for is left unrecorded.
+static bool provide_staging(tw_context *context, tw_tape *tape)
+{
+    tw_memory staging = {.size = tw_align_up(tape->staged_bytes, TW_PAGE_BYTES)};
+    tw_error ignored;
+    if (!staging.size)
+        return true;
+    if (staging.size > tw_context_free_memory(context) ||
+        !tw_context_charge(context, TW_DEVICE_CHARGE, staging.size, &ignored))
+        return false;
+    if (context->backend->allocate_mapped(context->device, &staging, &ignored)) {
+        tape->staging = staging;
+        return true;
+    }
+    tw_context_refund(context, TW_DEVICE_CHARGE, staging.size);
+    return false;
+}
+
+// A tape that the driver or the quota has no room for is left unrecorded.
 static bool record(tw_context *context, tw_tape *tape, const tw_player *player, tw_error *error)
 {
     const tw_backend *backend = context->backend;
     tw_queue *queue = &context->queue;
-    tw_memory staging = {.size = tw_align_up(tape->staged_bytes, TW_PAGE_BYTES)};
-    if (staging.size && !backend->allocate_mapped(context->device, &staging, &(tw_error){0}))
+    if (!provide_staging(context, tape))
         return true;
-    tape->staging = staging;
     if (!(tape->commands = backend->begin_tape(context->device))) {
         erase(context, tape);
         return true;

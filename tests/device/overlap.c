@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/device/internal.h"
 #include "tests/device/harness.h"
 
 enum {
@@ -152,12 +153,39 @@ static void a_short_tape_is_recorded_once(void **state)
     assert_int_equal(*(uint32_t *)download(s.first, 4), 7);
 }
 
+static bool triple_once(void *data, tw_error *cause)
+{
+    (void)cause;
+    script *s = data;
+    run_triple(s->program, 1, s->first, 1);
+    return true;
+}
+
+static void a_tape_is_charged_for_its_parameters(void **state)
+{
+    (void)state;
+    if (device.backend != TW_VULKAN || !device.maps_host_memory)
+        skip();
+    script s = {.program = load(triple), .first = allocate(BYTES)};
+    tw_tape *tape = NULL;
+    uint64_t before = context->allocated_bytes;
+    // It is recorded once it has been measured as short, which a busy machine may put off.
+    for (int i = 0; i < 1000 && context->allocated_bytes == before; i++) {
+        assert_ok(tw_context_replay(context, 1, &tape, &(tw_player){triple_once, &s}, &error));
+        synchronize();
+    }
+    assert_true(context->allocated_bytes > before);
+    tw_context_forget(context, tape);
+    assert_int_equal(context->allocated_bytes, before);
+}
+
 int test_overlap(void)
 {
     const struct CMUnitTest tests[] = {
         device_test(random_streams_keep_their_order),
         device_test(tapes_repeat_their_work),
         device_test(a_short_tape_is_recorded_once),
+        device_test(a_tape_is_charged_for_its_parameters),
     };
     return cmocka_run_group_tests_name("overlap", tests, NULL, NULL);
 }
