@@ -102,7 +102,8 @@ static bool choose_sandbox(const arguments *given, tw_settings *settings, tw_err
     return true;
 }
 
-// A context costs the supervisor three descriptors, and its worker one for each piece of pinned memory.
+// A context costs the supervisor three descriptors, the gate one, and its worker one for each piece of pinned
+// memory.
 static void allow_many_files(void)
 {
     struct rlimit files;

@@ -13,10 +13,10 @@ enum {
 };
 
 // From the gate to the supervisor, with a socket that a relay has sent to the gate.
-typedef struct tw_caller {
+typedef struct tw_net_caller {
     char tenant[TW_MAX_TENANT_NAME + 1];
     char peer[INET6_ADDRSTRLEN];
-} tw_caller;
+} tw_net_caller;
 
 // From the gate to a relay: one byte.
 enum {

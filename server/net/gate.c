@@ -132,7 +132,7 @@ static void on_caller(uv_poll_t *poll, int status, int events)
     (void)status;
     (void)events;
     tw_gate *gate = poll->data;
-    tw_caller caller;
+    tw_net_caller caller;
     int socket;
     if (!tw_socket_receive(gate->control[0], &caller, sizeof caller, &socket, 1) || socket < 0)
         return;

@@ -75,19 +75,20 @@ typedef struct attempt {
     tw_handshake state;
 } attempt;
 
-static void *shake_in_secret(void *argument)
+static void shake_in_secret(void *argument)
 {
     attempt *step = argument;
     step->state = tw_tls_shake(step->guest->tls);
     if (step->state == TW_GARBLED)
         complain(step->lobby, step->guest);
-    return NULL;
 }
 
 static void shake(tw_lobby *lobby, tw_stranger *guest)
 {
     attempt step = {lobby, guest, TW_DROPPED};
-    if (guest->tls && tw_in_secret(shake_in_secret, &step) && step.state == TW_SHAKING)
+    if (guest->tls)
+        tw_in_secret(shake_in_secret, &step);
+    if (step.state == TW_SHAKING)
         return;
     if (step.state == TW_SHAKEN) {
         SSL *tls = guest->tls;

@@ -2,7 +2,6 @@
 // relay for each session. It parses nothing but the TLS handshake, and ends when the supervisor does.
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include "common/clock.h"
 #include "common/log.h"
@@ -44,7 +43,7 @@ int main(int argc, char **argv)
         return 1;
     }
     if (!tw_secrecy_begin()) {
-        tw_log("cannot make OpenSSL wipe the memory that it frees");
+        tw_log("cannot prepare to wipe the memory that keys pass through");
         return 1;
     }
     // Workers run as the same user, and must not read this memory.
@@ -52,9 +51,6 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     // A service manager signals every process at once, and the relays still have to say goodbye.
     signal(SIGTERM, SIG_IGN);
-    struct rlimit files;
-    if (!getrlimit(RLIMIT_NOFILE, &files))
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     sessions.key_dir = argv[1];
     tw_lobby_open(&lobby, &sessions);
     serve(&lobby, &sessions);

@@ -2,7 +2,8 @@
 
 #include <malloc.h>
 #include <openssl/crypto.h>
-#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -11,6 +12,10 @@
 enum {
     STACK_BYTES = 1 << 20
 };
+
+static void *stack;
+static void (*_Atomic next_job)(void *);
+static void *_Atomic next_argument;
 
 static void *allocate(size_t size, const char *file, int line)
 {
@@ -38,24 +43,29 @@ static void *resize(void *block, size_t size, const char *file, int line)
     return moved;
 }
 
-bool tw_secrecy_begin(void)
+// Only tw_in_secret raises the signal, but anyone may send it.
+static void on_signal(int number)
 {
-    return CRYPTO_set_mem_functions(allocate, resize, release);
+    (void)number;
+    void (*job)(void *) = atomic_exchange(&next_job, NULL);
+    if (job)
+        job(next_argument);
 }
 
-bool tw_in_secret(void *(*job)(void *), void *argument)
+bool tw_secrecy_begin(void)
 {
-    // The C library would keep a stack of its own making for the next thread.
-    void *stack =
-        mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
-    if (stack == MAP_FAILED)
-        return false;
-    pthread_attr_t attributes;
-    pthread_t thread;
-    pthread_attr_init(&attributes);
-    bool ran = !pthread_attr_setstack(&attributes, stack, STACK_BYTES) &&
-               !pthread_create(&thread, &attributes, job, argument) && !pthread_join(thread, NULL);
-    pthread_attr_destroy(&attributes);
-    munmap(stack, STACK_BYTES);
-    return ran;
+    stack = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    return stack != MAP_FAILED && !sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = STACK_BYTES}, NULL) &&
+           !sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_ONSTACK}, NULL) &&
+           CRYPTO_set_mem_functions(allocate, resize, release);
+}
+
+// A signal's handler has a stack of its own, and the kernel puts back every register after it. Since it
+// interrupts only raise, it may call anything.
+void tw_in_secret(void (*job)(void *), void *argument)
+{
+    next_argument = argument;
+    next_job = job;
+    (void)raise(SIGUSR1);
+    madvise(stack, STACK_BYTES, MADV_DONTNEED);
 }

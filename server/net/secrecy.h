@@ -5,9 +5,9 @@
 
 #include <stdbool.h>
 
-// Makes OpenSSL wipe what it frees. Comes before any other use of it.
+// Makes OpenSSL wipe what it frees, and so comes before any other use of it. Takes SIGUSR1.
 bool tw_secrecy_begin(void);
-// Runs the job on a thread and a stack that end with it. False when it could not be run.
-bool tw_in_secret(void *(*job)(void *), void *argument);
+// Runs the job, and then discards its stack and its registers. For the thread that began.
+void tw_in_secret(void (*job)(void *), void *argument);
 
 #endif

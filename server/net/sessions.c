@@ -47,7 +47,7 @@ static void *obey_gate(void *argument)
     return NULL;
 }
 
-static _Noreturn void become_relay(const tw_caller *caller, SSL *tls, int control, uint64_t grace)
+static _Noreturn void become_relay(const tw_net_caller *caller, SSL *tls, int control, uint64_t grace)
 {
     static tw_far far;
     tw_channel *channel = &far.relay.channel;
@@ -72,7 +72,7 @@ static _Noreturn void become_relay(const tw_caller *caller, SSL *tls, int contro
     _exit(0);
 }
 
-static void turn_away(SSL *tls, const tw_caller *caller, const char *reason)
+static void turn_away(SSL *tls, const tw_net_caller *caller, const char *reason)
 {
     tw_log("refused %s at %s: %s", caller->tenant, caller->peer, reason);
     tw_strand *strand = tw_strand_new(tls);
@@ -96,10 +96,10 @@ typedef struct naming {
     bool is_done;
 } naming;
 
-static void *name_session(void *argument)
+static void name_session(void *argument)
 {
     naming *job = argument;
-    tw_caller *caller = &job->session->caller;
+    tw_net_caller *caller = &job->session->caller;
     // The key lies beside the name, and may be read along with it.
     snprintf(caller->tenant, sizeof caller->tenant, "%.*s", TW_MAX_TENANT_NAME, job->psk->identity);
     tw_psk own;
@@ -107,7 +107,6 @@ static void *name_session(void *argument)
                    SHA256(job->psk->key, sizeof job->psk->key, job->session->key_digest);
     if (job->is_done)
         memcpy(job->session->name, own.identity, sizeof job->session->name);
-    return NULL;
 }
 
 void tw_sessions_start(tw_sessions *sessions, SSL *tls, const tw_psk *psk, const char *peer,
@@ -115,14 +114,14 @@ void tw_sessions_start(tw_sessions *sessions, SSL *tls, const tw_psk *psk, const
 {
     tw_net_session added = {0};
     naming job = {tls, psk, &added, false};
-    bool is_named = tw_in_secret(name_session, &job) && job.is_done;
+    tw_in_secret(name_session, &job);
     snprintf(added.caller.peer, sizeof added.caller.peer, "%s", peer);
     if (!has_room(sessions, added.caller.tenant)) {
         turn_away(tls, &added.caller, "there are too many sessions already");
         return;
     }
     int ends[2] = {-1, -1};
-    if (!is_named || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) ||
+    if (!job.is_done || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) ||
         (added.relay = fork()) < 0) {
         tw_close_all(ends, 2);
         turn_away(tls, &added.caller, "the server cannot start a process");
@@ -207,7 +206,7 @@ static bool is_revoked(const tw_sessions *sessions, const tw_net_session *sessio
     return SHA256(key, sizeof key, digest) && memcmp(digest, session->key_digest, sizeof digest) != 0;
 }
 
-static void *dismiss_revoked(void *argument)
+static void dismiss_revoked(void *argument)
 {
     tw_sessions *sessions = argument;
     for (size_t i = 0; i < sessions->count; i++) {
@@ -217,14 +216,12 @@ static void *dismiss_revoked(void *argument)
             (void)tw_socket_send(session->control, &(char){TW_REVOKED}, 1, NULL, 0);
         }
     }
-    return NULL;
 }
 
-// What cannot be checked now is checked the next time.
 void tw_sessions_check(tw_sessions *sessions)
 {
     if (sessions->count)
-        (void)tw_in_secret(dismiss_revoked, sessions);
+        tw_in_secret(dismiss_revoked, sessions);
 }
 
 void tw_sessions_close(tw_sessions *sessions)

@@ -15,7 +15,7 @@ enum {
 typedef struct tw_net_session {
     pid_t relay;
     int control;
-    tw_caller caller;
+    tw_net_caller caller;
     char name[TW_SESSION_NAME_BYTES + 1];
     uint8_t key_digest[SHA256_DIGEST_LENGTH];
     uint64_t dismissed; // when it was told to end, or 0

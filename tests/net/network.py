@@ -167,17 +167,30 @@ class Keys(Case):
         self.assertDiagnosis(self.token(), "connection", "--listen")
         self.assertFalse(on_server("telewarp-gate"))
 
+    def assertLackKey(self, pids, url, evidence):
+        try:
+            pieces = [piece for pid in pids for piece in private_memory(pid)]
+        except PermissionError:
+            self.skipTest("only root can read these processes")
+        self.assertTrue(any(evidence in piece for piece in pieces))
+        digits = re.search("[0-9a-f]{64}", url)[0]
+        for half in (digits[:32], digits[32:]):
+            self.assertFalse(any(half.encode() in piece or bytes.fromhex(half) in piece for piece in pieces))
+
     def test_a_session_holds_no_other_key(self):
-        self.serve()
+        # That check would move variables off the stack.
+        with mock.patch.dict(os.environ, ASAN_OPTIONS="detect_stack_use_after_return=0"):
+            self.serve()
         bob, (proxy, alice) = self.token("bob"), self.proxied()
         self.travel(bob).communicate()
         self.assertAllFreed()
+        self.assertDiagnosis(alice.replace("alice", "bob"), "key", "telewarp token")
+        self.assertLackKey(on_server("telewarp-gate"), bob, b"bob")
         self.travel(alice)
         hers = on_server("telewarp-far")
         self.travel(bob)
         self.eventually(lambda: len(on_server("telewarp-far") - hers) == 1)
         his = on_server("telewarp-far") - hers
-        self.assertDiagnosis(alice.replace("alice", "bob"), "key", "telewarp token")
         # The gate reads his key twice a second, to see whether it was revoked: here, amid her handshake.
         proxy.flowing.clear()
         program = self.start(TRAVELLER, env=os.environ | {"TELEWARP_SERVER": alice,
@@ -186,15 +199,8 @@ class Keys(Case):
         time.sleep(0.6)
         proxy.flowing.set()
         self.assertEqual(self.answer(program), 0)
-        digits = re.search("[0-9a-f]{64}", bob)[0]
         pids = set().union(*map(on_server, ("telewarp-worker", "telewarp-far", "telewarp-gate"))) - his
-        try:
-            pieces = [piece for pid in pids for piece in private_memory(pid)]
-        except PermissionError:
-            self.skipTest("only root can read these processes")
-        self.assertTrue(any(b"alice" in piece for piece in pieces))
-        for half in (digits[:32], digits[32:]):
-            self.assertFalse(any(half.encode() in piece or bytes.fromhex(half) in piece for piece in pieces))
+        self.assertLackKey(pids, bob, b"alice")
 
     def test_wrong_key_or_tenant_is_refused(self):
         self.serve()
