@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -34,4 +36,19 @@ bool tw_file_map(const char *path, tw_span *file, tw_error *error)
 void tw_file_unmap(tw_span file)
 {
     munmap((void *)file.bytes, file.size);
+}
+
+bool tw_folder_make(const char *path, void (*on_made)(const char *path), tw_error *error)
+{
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        char part[PATH_MAX + 1]; // one that was cut is too long for mkdir
+        snprintf(part, sizeof part, "%.*s", (int)(end - path), path);
+        bool is_new = !mkdir(part, 0700);
+        if (!is_new && errno != EEXIST)
+            return tw_fail(error, TW_UNKNOWN, "cannot make %.900s: %s", part, strerror(errno));
+        if (is_new && on_made)
+            on_made(part);
+    }
+    return true;
 }

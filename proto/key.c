@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/file.h"
 #include "common/setting.h"
 
 #define FIRST_LINE "telewarp-key 1"
@@ -82,16 +83,7 @@ static void adopt(const char *name)
 
 bool tw_key_dir_make(const char *folder, tw_error *error)
 {
-    for (const char *end = folder; *end;) {
-        end = strchrnul(end + 1, '/');
-        path part;
-        snprintf(part.text, sizeof part.text, "%.*s", (int)(end - folder), folder);
-        if (!mkdir(part.text, 0700))
-            adopt(part.text);
-        else if (errno != EEXIST)
-            return tw_fail(error, TW_UNKNOWN, "cannot make %s: %s", part.text, strerror(errno));
-    }
-    return true;
+    return tw_folder_make(folder, adopt, error);
 }
 
 static path path_of(const char *folder, const char *tenant, const char *ending)

@@ -17,6 +17,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "common/file.h"
+#include "common/log.h"
 #include "common/setting.h"
 #include "server/device/cache.h"
 #include "server/system_calls.h"
@@ -153,11 +155,12 @@ static void allow_drivers(const rules *self)
     }
 }
 
+// Without it, kernels are compiled each time.
 static void make_folder(const char *path)
 {
-    tw_cache folder;
-    tw_cache_open(&folder, path, 1);
-    tw_cache_close(&folder);
+    tw_error error;
+    if (!tw_folder_make(path, NULL, &error))
+        tw_log("%s", error.message);
 }
 
 void tw_sandbox_cache_dir(const tw_sandbox *sandbox, tw_text *path)
@@ -179,7 +182,6 @@ static void separate_drivers_caches(const tw_sandbox *sandbox)
 
 static void allow_own_folder(const rules *self, const char *path)
 {
-    // Without it, kernels are compiled each time.
     if (access(path, F_OK))
         make_folder(path);
     allow(self, path, OWN);

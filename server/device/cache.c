@@ -15,6 +15,7 @@
 #include <xxhash.h>
 
 #include "common/arena.h"
+#include "common/file.h"
 #include "common/log.h"
 #include "server/device/backend.h"
 
@@ -62,23 +63,12 @@ tw_key tw_device_key(const tw_device_info *device)
     return key;
 }
 
-static void make_folders(const char *path)
-{
-    tw_text prefix = {0};
-    for (const char *at = path; *at; at++) {
-        tw_text_add(&prefix, at, 1);
-        if (at[1] == '/' || !at[1])
-            (void)mkdir(prefix.bytes, 0700);
-    }
-    free(prefix.bytes);
-}
-
 void tw_cache_open(tw_cache *cache, const char *path, uint64_t limit)
 {
     *cache = (tw_cache){0};
     if (!path || !*path || !limit)
         return;
-    make_folders(path);
+    (void)tw_folder_make(path, NULL, &(tw_error){0});
     int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         tw_log("running without the cache in %s: %s", path, strerror(errno));
