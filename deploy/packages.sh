@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by deploy/quickstart, tests/run and .ci/run, from the repository's root.
+# What the scripts that build share. They source it from the repository's root.
 
 # shellcheck disable=SC2034 # The scripts that source this file use it.
 BUILD_PACKAGES=(

@@ -53,6 +53,5 @@ const tw_rules *tw_config_rules(const tw_config *config, const char *tenant);
 bool tw_config_has_socket(const tw_config *config, const char *tenant);
 // The tenant whose `users` lists this login name or user id, or NULL.
 const char *tw_config_tenant_of(const tw_config *config, const char *user);
-const char *tw_priority_name(tw_priority priority);
 
 #endif

@@ -12,5 +12,6 @@ bool tw_read_size(const char *text, uint64_t *bytes, tw_error *error);
 bool tw_read_duration(const char *text, uint64_t *nanoseconds, tw_error *error);
 bool tw_read_switch(const char *text, bool *is_on, tw_error *error);
 bool tw_read_priority(const char *text, tw_priority *priority, tw_error *error);
+const char *tw_priority_name(tw_priority priority);
 
 #endif

@@ -1,5 +1,6 @@
 #include "server/report.h"
 
+#include "server/config_values.h"
 #include "server/drain.h"
 #include "server/ledger.h"
 

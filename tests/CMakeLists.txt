@@ -1,5 +1,7 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 include(nvcc.cmake)
+file(REAL_PATH ${TELEWARP_NVCC} toolkit)
+cmake_path(SET toolkit NORMALIZE ${toolkit}/../..)
 
 # A program that loads a sanitized libcuda.so.1 needs ASan's runtime loaded first.
 if(TELEWARP_SANITIZE)

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by tests/run and .ci/run, from the repository's root. What the distribution lacks goes under .deps/.
+# Sourced by tests/run and .ci/lint, from the repository's root. What the distribution lacks goes under .deps/.
 source deploy/packages.sh
 
 DEPS=$PWD/.deps

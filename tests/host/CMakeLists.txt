@@ -18,9 +18,6 @@ target_compile_definitions(test_interrupts PRIVATE SYSFS="${sysfs}")
 tw_unit_test(ring tw_proto Threads::Threads)
 set_tests_properties(ring PROPERTIES TIMEOUT 300)
 
-file(REAL_PATH ${TELEWARP_NVCC} toolkit)
-cmake_path(SET toolkit NORMALIZE ${toolkit}/../..)
-
 # Has no run path, so that it finds whichever driver the environment gives it.
 function(host_program name)
   add_executable(${name} ${ARGN})

@@ -36,8 +36,6 @@ if(NOT TELEWARP_SANITIZE)
   library_test(with_cupy ON vulkan WITH CUPY_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cupy)
   # Lavapipe takes several times as long to compile its kernels.
   library_test(curand ON opencl NEEDS ${packages}/nvidia/cu13/lib WITH CURAND=${packages}/nvidia/cu13/lib/libcurand.so.10)
-  file(REAL_PATH ${TELEWARP_NVCC} toolkit)
-  cmake_path(SET toolkit NORMALIZE ${toolkit}/../..)
   add_test(NAME libs.abi COMMAND ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/abi.py ${PROJECT_BINARY_DIR}
                                  ${CMAKE_C_COMPILER} ${toolkit} ${packages}/nvidia/cu13)
 endif()

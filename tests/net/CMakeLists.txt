@@ -9,8 +9,6 @@ target_link_options(test_requests PRIVATE LINKER:--no-as-needed)
 tw_fuzzer(requests tw_far tw_net tw_server tw_device tw_proto)
 target_sources(fuzz_requests PRIVATE hollow.c)
 
-file(REAL_PATH ${TELEWARP_NVCC} toolkit)
-cmake_path(SET toolkit NORMALIZE ${toolkit}/../..)
 host_program(test_mirror mirror.c)
 host_program(traveller traveller.c)
 add_dependencies(traveller telewarp)

@@ -12,7 +12,6 @@ from house import Lodger
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(sys.argv.pop(1)).resolve()
 STATE = BUILD / "tests/state/ship"
-OUT_OF_MEMORY, NO_DEVICE, LAUNCH_FAILED = 2, 100, 719
 
 
 def attempt(*command, **options):
@@ -31,8 +30,8 @@ class Case(unittest.TestCase):
         folder.chmod(0o755)
         return folder
 
-    def install(self, name="usr"):
-        prefix = self.folder() / name
+    def install(self):
+        prefix = self.folder() / "usr"
         run("cmake", "--install", BUILD, "--prefix", prefix)
         return prefix
 

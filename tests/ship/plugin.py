@@ -8,8 +8,8 @@ import subprocess
 import sys
 import unittest
 
-from house import eventually
-from kit import LAUNCH_FAILED, OUT_OF_MEMORY, SOURCE, Case, attempt, run
+from house import LAUNCH_FAILED, OUT_OF_MEMORY, eventually
+from kit import SOURCE, Case, attempt, run
 
 CHART = SOURCE / "deploy/kubernetes/telewarp"
 RESOURCE = "telewarp.internal/memory-gib"

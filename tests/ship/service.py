@@ -8,8 +8,8 @@ import subprocess
 import unittest
 import unittest.mock
 
-from house import House, eventually
-from kit import BUILD, LAUNCH_FAILED, NO_DEVICE, OUT_OF_MEMORY, STATE, Case, attempt, run
+from house import LAUNCH_FAILED, NO_DEVICE, OUT_OF_MEMORY, House, eventually
+from kit import BUILD, STATE, Case, attempt, run
 
 TELEWARP = BUILD / "bin/telewarp"
 

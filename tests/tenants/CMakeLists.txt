@@ -4,8 +4,6 @@ target_compile_definitions(test_config PRIVATE EXAMPLE="${CMAKE_CURRENT_SOURCE_D
 tw_fuzzer(config tw_server)
 tw_unit_test(sandbox tw_server)
 
-file(REAL_PATH ${TELEWARP_NVCC} toolkit)
-cmake_path(SET toolkit NORMALIZE ${toolkit}/../..)
 host_program(lodger lodger.c)
 
 foreach(class Limits Turns Isolation Moves Operators)

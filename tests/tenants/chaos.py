@@ -13,10 +13,9 @@ import sys
 import time
 from pathlib import Path
 
-from house import House, eventually
+from house import ILLEGAL_ADDRESS, LAUNCH_FAILED, OUT_OF_MEMORY, TIMEOUT, House, eventually
 
 SKIPPED = 77
-OUT_OF_MEMORY, ILLEGAL_ADDRESS, TIMEOUT, LAUNCH_FAILED = 2, 700, 702, 719
 BACKENDS = ("vulkan", "opencl")
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 PTX = Path(__file__).with_name("kernels.ptx")
 # Each tenant is a user id that nobody has.
 USERS = {name: 61001 + index for index, name in enumerate(("ann", "bob", "cat", "dan", "eve"))}
+OUT_OF_MEMORY, NO_DEVICE, ILLEGAL_ADDRESS, TIMEOUT, LAUNCH_FAILED, NOT_PERMITTED = 2, 100, 700, 702, 719, 800
 
 
 def eventually(condition, seconds=60):

@@ -18,10 +18,9 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-from house import PTX, USERS, House, eventually
+from house import ILLEGAL_ADDRESS, LAUNCH_FAILED, NO_DEVICE, NOT_PERMITTED, OUT_OF_MEMORY, PTX, TIMEOUT, USERS, House, eventually
 
 BUILD = Path(sys.argv.pop(1))
-OUT_OF_MEMORY, NO_DEVICE, ILLEGAL_ADDRESS, TIMEOUT, LAUNCH_FAILED, NOT_PERMITTED = 2, 100, 700, 702, 719, 800
 MIB = 1 << 20
 
 
