@@ -8,7 +8,7 @@
 #include "proto/telewarp.pb-c.h"
 
 enum {
-    TW_PROTOCOL_VERSION = 4,
+    TW_PROTOCOL_VERSION = 5,
     TW_MAX_MESSAGE = 256, // from a client
     TW_MAX_BULK = 64 << 10,
     TW_MAX_REPLY = 256 << 20,

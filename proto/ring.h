@@ -1,18 +1,20 @@
 // The memory that a client and its worker share on one host: a command ring, a completion counter,
-// staging space and timestamps. The client can write anything there at any time, so the worker copies before
-// it checks.
+// staging space, the board and timestamps. The client can write anything there at any time, so the worker
+// copies before it checks.
 #ifndef TW_PROTO_RING_H
 #define TW_PROTO_RING_H
 
 #include <stdatomic.h>
 
+#include "common/board.h"
 #include "proto/frame.h"
 
 enum {
     TW_RING_BYTES = 1 << 20,
     TW_STAGING_OFFSET = 2 << 20,
     TW_STAGING_BYTES = 32 << 20,
-    TW_TIMES_OFFSET = TW_STAGING_OFFSET + TW_STAGING_BYTES,
+    TW_BOARD_OFFSET = TW_STAGING_OFFSET + TW_STAGING_BYTES,
+    TW_TIMES_OFFSET = TW_BOARD_OFFSET + TW_BOARD_BYTES,
     TW_SHARED_BYTES = TW_TIMES_OFFSET + TW_MAX_ID * sizeof(uint64_t),
     // Processors fetch cache lines in pairs.
     TW_APART = 128,
@@ -51,6 +53,11 @@ typedef struct tw_ring {
 static inline uint64_t *tw_ring_times(const tw_ring *ring)
 {
     return (uint64_t *)((char *)ring->shared + TW_TIMES_OFFSET);
+}
+
+static inline tw_board *tw_ring_board(const tw_ring *ring)
+{
+    return (tw_board *)((char *)ring->shared + TW_BOARD_OFFSET);
 }
 
 // A memfd whose size can never change, so that a mapping of it cannot fault. -1 on failure.

@@ -65,8 +65,11 @@ static void catch_wild_accesses(void)
 static bool map_ring(worker *self, tw_error *error)
 {
     shared_memory = self->ring.shared = tw_memory_map(self->memory, TW_SHARED_BYTES, NULL, error);
-    self->session.times = self->ring.shared ? tw_ring_times(&self->ring) : NULL;
-    return self->ring.shared;
+    if (!self->ring.shared)
+        return false;
+    self->session.times = tw_ring_times(&self->ring);
+    tw_context_set_board(self->session.context, tw_ring_board(&self->ring));
+    return true;
 }
 
 static void *staging_pages(const worker *self)

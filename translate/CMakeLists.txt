@@ -9,7 +9,7 @@ add_library(tw_translate STATIC caps.c translate.c
   ir/validate.c
   lower/approximate.c lower/arms.c lower/atomics.c lower/exits.c lower/floats.c lower/frame.c lower/fuse.c
   lower/integers.c lower/meetings.c lower/leftovers.c lower/memory.c lower/named.c lower/overflow.c lower/polling.c lower/races.c
-  lower/regions.c lower/rounds.c lower/soft.c lower/spaces.c lower/sync.c lower/threads.c lower/tiles.c lower/warps.c
+  lower/regions.c lower/rounds.c lower/signals.c lower/soft.c lower/spaces.c lower/sync.c lower/threads.c lower/tiles.c lower/warps.c
   print/confine.c print/opencl.c print/opencl_nvidia.c print/outline.c print/procedures.c print/scopes.c print/spirv.c
   print/spirv_matrix.c print/spirv_memory.c print/spirv_value.c print/spirv_words.c print/structure.c)
 target_link_libraries(tw_translate PUBLIC tw_common m)

@@ -73,6 +73,10 @@ typedef struct tw_log_header {
     uint32_t grid_barrier[2]; // cooperative groups' workspace; starts as zeros
     uint32_t locks[TW_LOCKS]; // for atomics wider than the device's; start as zeros
     tw_heap_header heap;
+    // For kernels that are compiled as relayed.
+    uint64_t stamps;  // the low half counts them
+    uint64_t board;   // device address of the tw_board
+    uint64_t watched; // device address of a bit for each granule: whether a relay carries any of it
 } tw_log_header;
 
 enum {

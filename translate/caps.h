@@ -20,6 +20,8 @@
     X(STEADY_CLOCKS, "steady-clocks")                                                                       \
     /* The driver can copy to and from pages that we mapped: OpenCL, or VK_EXT_external_memory_host. */     \
     X(HOST_IMPORT, "host-import")                                                                           \
+    /* A running kernel sees what the host writes to such pages. */                                         \
+    X(HOST_WRITES, "host-writes")                                                                           \
     /* vulkanMemoryModel and vulkanMemoryModelDeviceScope. */                                               \
     X(MEMORY_MODEL, "memory-model")                                                                         \
     /* Vulkan 1.2, and so SPIR-V 1.5. Without it, Vulkan 1.1 and SPIR-V 1.3. */                             \

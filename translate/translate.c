@@ -58,6 +58,7 @@ bool tw_kernel_describe(const tw_module *module, const char *name, tw_kernel_inf
     info->local_bytes = ir.local_bytes;
     info->uses_heap = ir.needs.flags & TW_NEEDS_HEAP;
     info->syncs_grid = ir.needs.flags & TW_NEEDS_GRID_BARRIER;
+    info->may_signal = is_built && tw_may_signal(&ir);
     info->constant_bytes = (uint32_t)module->constant_size;
     tw_arena_free(&arena);
     return is_built || blame(kernel, error);
@@ -75,10 +76,11 @@ static bool lower(tw_ir *ir, unsigned options, tw_error *error)
 {
 #define PASS(call) ((call), is_sound(ir, #call, options, error))
     return is_sound(ir, "building", options, error) && PASS(tw_promote(ir)) && PASS(tw_fuse(ir)) &&
-           PASS(tw_lower_spaces(ir)) && PASS(tw_simplify(ir)) && tw_lower_sync(ir, error) &&
-           is_sound(ir, "tw_lower_sync", options, error) && PASS(tw_lower_overflow(ir)) &&
-           PASS(tw_lower_tiles(ir)) && PASS(tw_lower_threads(ir)) && PASS(tw_lower_memory(ir)) &&
-           PASS(tw_lower_leftovers(ir)) && PASS(tw_lower_integers(ir)) && PASS(tw_lower_floats(ir));
+           PASS(tw_lower_spaces(ir)) && PASS(tw_simplify(ir)) && tw_mark_releases(ir, error) &&
+           tw_lower_sync(ir, error) && is_sound(ir, "tw_lower_sync", options, error) &&
+           PASS(tw_lower_signals(ir)) && PASS(tw_lower_overflow(ir)) && PASS(tw_lower_tiles(ir)) &&
+           PASS(tw_lower_threads(ir)) && PASS(tw_lower_memory(ir)) && PASS(tw_lower_leftovers(ir)) &&
+           PASS(tw_lower_integers(ir)) && PASS(tw_lower_floats(ir));
 #undef PASS
 }
 

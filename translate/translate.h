@@ -60,10 +60,18 @@ typedef struct tw_kernel_info {
     uint32_t max_threads;       // from .maxntid or .reqntid, else 1024
     uint32_t required_block[3]; // from .reqntid, else zeros
     bool uses_heap, syncs_grid;
+    bool may_signal; // it has fences, or volatile or atomic accesses beyond its block
 } tw_kernel_info;
 
 // Fails with TW_NOT_FOUND, with TW_INVALID_PTX, or with TW_NOT_SUPPORTED for what no device can run.
 bool tw_kernel_describe(const tw_module *module, const char *name, tw_kernel_info *info, tw_error *error);
+
+// Whether host memory reaches the program through relays: see common/board.h.
+typedef enum tw_relaying {
+    TW_DIRECT,
+    TW_RELAYED,
+    TW_RELAYED_ALONE, // the launch has one thread, so whatever that writes may announce earlier work
+} tw_relaying;
 
 // The part of a launch that a kernel is compiled for. Has no padding.
 typedef struct tw_shape {
@@ -71,6 +79,7 @@ typedef struct tw_shape {
     uint32_t dynamic_shared; // an upper bound
     uint32_t stack_limit;    // cudaLimitStackSize, or 0 for its default
     uint32_t is_relocated;   // 1 when pointers must be looked up: see abi.h
+    uint32_t relaying;       // a tw_relaying
 } tw_shape;
 
 // How to launch a translated kernel. Has no padding.

@@ -7,7 +7,7 @@
 
 enum {
     GRANULES_AT_ONCE = 8192,
-    SETTLING_ROUNDS = 16,
+    SETTLING_READINGS = 16,
     // In a granule that is amid other changes, such as the head of a slot in a queue.
     MOST_FLAGS = 4,
 };
@@ -17,13 +17,15 @@ enum {
 #define SEVERAL_WORDS UINT64_MAX
 
 // Gives the bits of the words that have changed.
-static uint64_t add_changes(tw_change *change, tw_region *region, uint64_t offset)
+static uint64_t add_changes(tw_cut *cut, tw_change *change, tw_region *region, uint64_t offset)
 {
     uint64_t before[TW_GRANULE_WORDS];
     memcpy(before, region->twin + offset, sizeof before);
     uint64_t changes = tw_region_diff(region, offset, &change->patch);
     int counted = __builtin_popcountll(tw_granule_signals(before, change->patch.words, TW_COUNTED));
     change->counts |= counted && counted <= MOST_FLAGS;
+    if (cut->flags)
+        tw_flags_divert(cut->flags, &change->patch, changes);
     return changes;
 }
 
@@ -36,7 +38,7 @@ static uint64_t read_held(tw_cut *cut, tw_mirror *mirror, bool takes)
         tw_region *region = tw_mirror_find_exposed(mirror, patch->pointer);
         uint64_t changes = region ? tw_region_changes(region, patch->pointer - region->pointer) : 0;
         if (changes && takes)
-            changes = add_changes(&cut->held[i], region, patch->pointer - region->pointer);
+            changes = add_changes(cut, &cut->held[i], region, patch->pointer - region->pointer);
         if (changes)
             found = found || changes & (changes - 1)
                         ? SEVERAL_WORDS
@@ -47,7 +49,9 @@ static uint64_t read_held(tw_cut *cut, tw_mirror *mirror, bool takes)
 
 bool tw_cut_settle(tw_cut *cut, tw_mirror *mirror)
 {
-    for (int round = 0; round < SETTLING_ROUNDS; round++) {
+    if (cut->flags)
+        tw_flags_begin_round(cut->flags);
+    for (int reading = 0; reading < SETTLING_READINGS; reading++) {
         uint64_t taken = read_held(cut, mirror, true);
         // One word may go on changing: it was taken at a moment when the others were steady.
         if (taken == NO_WORD || (taken != SEVERAL_WORDS && read_held(cut, mirror, false) == taken))
@@ -121,7 +125,12 @@ static void take(tw_cut *cut, tw_region *region, uint64_t offset)
         hold_latest(cut, gap);
     cut->has_news = true;
     cut->latest = (tw_change){.loneliness = gap};
-    (void)add_changes(&cut->latest, region, offset);
+    (void)add_changes(cut, &cut->latest, region, offset);
+}
+
+static bool has_room(const tw_cut *cut)
+{
+    return cut->ready_count < TW_MAX_PATCHES && !(cut->flags && tw_flags_are_crowded(cut->flags));
 }
 
 bool tw_cut_step(tw_cut *cut, tw_mirror *mirror)
@@ -133,7 +142,7 @@ bool tw_cut_step(tw_cut *cut, tw_mirror *mirror)
         return false;
     }
     uint64_t offset = cut->cursor > region->pointer ? cut->cursor - region->pointer : 0;
-    for (size_t seen = 0; seen < GRANULES_AT_ONCE && cut->ready_count < TW_MAX_PATCHES &&
+    for (size_t seen = 0; seen < GRANULES_AT_ONCE && has_room(cut) &&
                           (offset = tw_region_find(region, offset, TW_EXPOSED)) < region->size;
          seen++, offset += TW_GRANULE) {
         if (tw_region_changes(region, offset) && !is_skipped(cut, region->pointer + offset))

@@ -7,6 +7,7 @@
 #ifndef TW_PROTO_NET_CUT_H
 #define TW_PROTO_NET_CUT_H
 
+#include "proto/net/flags.h"
 #include "proto/net/mirror.h"
 
 typedef struct tw_change {
@@ -17,6 +18,7 @@ typedef struct tw_change {
 
 // All zeros holds nothing.
 typedef struct tw_cut {
+    tw_flags *flags; // takes the stamped words; NULL at the client
     size_t count;
     tw_change held[TW_MAX_PATCHES];
     size_t lowest; // in rank, once it is full
@@ -33,7 +35,7 @@ typedef struct tw_cut {
     tw_patch ready[TW_MAX_PATCHES];
 } tw_cut;
 
-// Reads what is held again. False when it keeps changing.
+// Begins a round, which a pass ends: reads what is held again. False when it keeps changing.
 bool tw_cut_settle(tw_cut *cut, tw_mirror *mirror);
 void tw_cut_begin_pass(tw_cut *cut);
 // Reads a bounded amount of what is not held. False at the pass's end.

@@ -17,6 +17,11 @@ static uint64_t spread(uint8_t mask)
     return ((bits + 0x7f7f7f7f7f7f7f7fU) >> 7 & 0x0101010101010101U) * 0xff;
 }
 
+static uint64_t blend(uint64_t old, uint64_t value, uint64_t mask)
+{
+    return old ^ ((old ^ value) & mask);
+}
+
 tw_landing tw_landing_prepare(const tw_region *region, const tw_patch *patch, bool is_polled)
 {
     uint64_t offset = patch->pointer - region->pointer, *twin = (uint64_t *)(region->twin + offset),
@@ -24,7 +29,7 @@ tw_landing tw_landing_prepare(const tw_region *region, const tw_patch *patch, bo
     tw_landing landing = {.bytes = region->bytes + offset, .patch = patch};
     for (size_t i = 0; i < TW_GRANULE_WORDS; i++) {
         before[i] = twin[i];
-        twin[i] ^= (twin[i] ^ patch->words[i]) & spread(patch->masks[i]);
+        twin[i] = blend(twin[i], patch->words[i], spread(patch->masks[i]));
         landing.changes |= (uint64_t)(patch->masks[i] != 0) << i;
     }
     for (tw_signal signal = 0; is_polled && signal < TW_SIGNALS; signal++)
@@ -39,20 +44,32 @@ tw_landing tw_landing_prepare(const tw_region *region, const tw_patch *patch, bo
     return landing;
 }
 
+static void land_word(_Atomic uint64_t *word, uint64_t mask, uint64_t value)
+{
+    if (mask == UINT64_MAX) {
+        atomic_store_explicit(word, value, memory_order_release);
+        return;
+    }
+    uint64_t old = atomic_load_explicit(word, memory_order_relaxed);
+    while (!atomic_compare_exchange_weak(word, &old, blend(old, value, mask))) {
+    }
+}
+
 void tw_land_words(const tw_landing *landing, uint64_t words)
 {
     for (; words; words &= words - 1) {
         int i = __builtin_ctzll(words);
-        _Atomic uint64_t *word = (_Atomic uint64_t *)landing->bytes + i;
-        uint64_t mask = spread(landing->patch->masks[i]), value = landing->patch->words[i];
-        if (mask == UINT64_MAX) {
-            atomic_store_explicit(word, value, memory_order_release);
-            continue;
-        }
-        uint64_t old = atomic_load_explicit(word, memory_order_relaxed);
-        while (!atomic_compare_exchange_weak(word, &old, old ^ ((old ^ value) & mask))) {
-        }
+        land_word((_Atomic uint64_t *)landing->bytes + i, spread(landing->patch->masks[i]),
+                  landing->patch->words[i]);
     }
+}
+
+void tw_land_flag(const tw_region *region, const tw_flag *flag)
+{
+    uint64_t index = (flag->pointer - region->pointer) / sizeof(uint64_t), mask = spread((uint8_t)flag->mask);
+    uint64_t *twin = (uint64_t *)region->twin + index;
+    *twin = blend(*twin, flag->word, mask);
+    land_word((_Atomic uint64_t *)region->bytes + index, mask, flag->word);
 }
 
 #ifdef __x86_64__

@@ -1,8 +1,8 @@
 // Writes patches to memory that someone may be polling.
 //
-// The reader cannot be stopped, and nothing says which word is a flag that announces the others. So the words
-// that behave most like one go last. In case that is wrong, all that is slow is done beforehand, and the
-// stores follow each other about as fast as a reader can fetch one line after another.
+// Where the board does not serve, the reader cannot be stopped and nothing says which word is a flag. So the
+// words that behave most like one go last. In case that is wrong, all that is slow is done beforehand, and
+// the stores follow each other about as fast as a reader can fetch one line after another.
 #ifndef TW_PROTO_NET_LANDING_H
 #define TW_PROTO_NET_LANDING_H
 
@@ -25,5 +25,7 @@ tw_storer tw_land_words;
 tw_storer *tw_fastest_storer(void);
 
 void tw_land(const tw_landing *landings, size_t count, tw_storer *store);
+// Writes the twin too.
+void tw_land_flag(const tw_region *region, const tw_flag *flag);
 
 #endif

@@ -43,6 +43,13 @@ typedef struct tw_patch {
     uint64_t words[TW_GRANULE_WORDS];
 } tw_patch;
 
+// A word that has changed, and must land after those before it.
+typedef struct tw_flag {
+    uint64_t pointer, word;
+    uint32_t mask; // as in a patch
+    uint32_t age;  // for the sender
+} tw_flag;
+
 // How flags change, in a half of a word. The later is the surer sign.
 typedef enum tw_signal {
     TW_TOGGLED, // from 0, or to 0

@@ -35,6 +35,7 @@ static void take_rows(tw_relay *relay, const Tw__Note *note, tw_span bulk)
 static void take_patches(tw_relay *relay, tw_span bulk, bool is_cut)
 {
     tw_landing landings[TW_MAX_PATCHES];
+    tw_board *board = relay->board;
     size_t count = 0;
     memcpy(relay->patches, bulk.bytes, bulk.size - bulk.size % sizeof(tw_patch));
     for (const tw_patch *patch = relay->patches; patch < relay->patches + bulk.size / sizeof *patch;
@@ -42,8 +43,26 @@ static void take_patches(tw_relay *relay, tw_span bulk, bool is_cut)
         const tw_region *region = tw_mirror_find_exposed(&relay->mirror, patch->pointer);
         if (region)
             landings[count++] = tw_landing_prepare(region, patch, is_cut);
+        if (region && board)
+            atomic_store_explicit(&board->arrivals[tw_arrival_slot(patch->pointer)], relay->cuts + 1,
+                                  memory_order_relaxed);
     }
+    atomic_thread_fence(memory_order_release);
     tw_land(landings, count, tw_fastest_storer());
+    if (is_cut && board)
+        board->landed = ++relay->cuts;
+}
+
+static void take_flags(tw_relay *relay, tw_span bulk)
+{
+    tw_flag flag;
+    for (size_t at = 0; at + sizeof flag <= bulk.size; at += sizeof flag) {
+        memcpy(&flag, bulk.bytes + at, sizeof flag);
+        const tw_region *region =
+            tw_mirror_find_exposed(&relay->mirror, flag.pointer - flag.pointer % TW_GRANULE);
+        if (region)
+            tw_land_flag(region, &flag);
+    }
 }
 
 // Whatever is parsed is copied first, since a hostile peer's other strands can still write to the stream.
@@ -65,6 +84,8 @@ static bool take_frame(tw_relay *relay, bool is_note, const uint8_t *message)
         take_rows(relay, note, bulk);
     else if (note->kind == TW__NOTE__KIND__PATCHES || note->kind == TW__NOTE__KIND__CUT)
         take_patches(relay, bulk, note->kind == TW__NOTE__KIND__CUT);
+    else if (note->kind == TW__NOTE__KIND__FLAGS)
+        take_flags(relay, bulk);
     else
         return relay->take_note(relay, note, bulk);
     return true;
@@ -219,6 +240,15 @@ static void send_patches(tw_relay *relay, const Tw__Note *note)
     cut->ready_count = 0;
 }
 
+static void send_flags(tw_relay *relay, tw_flags *flags)
+{
+    for (size_t sent = 0, count; sent < flags->ready_count; sent += count) {
+        count = TW_MIN(flags->ready_count - sent, TW_MAX_BULK / sizeof(tw_flag));
+        tw_relay_send(relay, TW_NOTE(FLAGS, .pointer = 0), flags->ready + sent, count * sizeof(tw_flag));
+    }
+    flags->ready_count = 0;
+}
+
 // False when it found nothing.
 static bool pass(tw_relay *relay)
 {
@@ -227,6 +257,10 @@ static bool pass(tw_relay *relay)
     for (bool goes_on = true; goes_on && !relay->channel.is_over;) {
         goes_on = tw_cut_step(&relay->cut, &relay->mirror);
         send_patches(relay, TW_NOTE(PATCHES, .pointer = 0));
+        if (relay->cut.flags && tw_flags_are_crowded(relay->cut.flags)) {
+            tw_flags_shed(relay->cut.flags);
+            send_flags(relay, relay->cut.flags);
+        }
         if (tw_now() - last_turn > LONGEST_NAP) {
             (void)tw_relay_turn(relay);
             last_turn = tw_now();
@@ -247,6 +281,7 @@ bool tw_relay_look(tw_relay *relay, bool is_awaited)
     }
     relay->look_pause = TW_MAX(LOOK_PAUSE_FACTOR * (end - start), SHORTEST_LOOK_PAUSE);
     relay->next_look = end + relay->look_pause;
+    relay->is_whole = is_whole;
     if (!is_whole && !relay->held_since)
         relay->held_since = end;
     // A writer that never rests may still be waiting for an answer.
@@ -258,4 +293,8 @@ void tw_relay_send_cut(tw_relay *relay)
     relay->held_since = 0;
     tw_cut_close(&relay->cut);
     send_patches(relay, TW_NOTE(CUT, .pointer = 0));
+    if (relay->cut.flags) {
+        tw_flags_release(relay->cut.flags, relay->is_whole);
+        send_flags(relay, relay->cut.flags);
+    }
 }

@@ -34,8 +34,10 @@ typedef void tw_inspector(tw_relay *relay, const uint8_t *bytes, size_t size);
 struct tw_relay {
     tw_channel channel;
     tw_mirror mirror;
-    tw_ring ring; // its memory is NULL until a worker is opened
-    int socket;   // to the program, or to the daemon
+    tw_ring ring;    // its memory is NULL until a worker is opened
+    tw_board *board; // at the server, once a worker is opened
+    uint32_t cuts;   // that have landed there
+    int socket;      // to the program, or to the daemon
     tw_note_taker *take_note;
     tw_command_taker *take_command; // may be NULL
     tw_inspector *inspect;          // may be NULL
@@ -46,6 +48,7 @@ struct tw_relay {
     uint64_t next_look;  // at exposed memory, while nobody is known to wait for that
     uint64_t held_since; // when the cut was first held back, or 0
     uint64_t rest_below; // nothing writes exposed memory here while `last_free` is less
+    bool is_whole;       // the last look found memory as it was at one moment
     tw_cut cut;
     tw_decoder decoder;
     tw_frame arrival;

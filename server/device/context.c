@@ -93,9 +93,10 @@ void tw_context_close(tw_context *context)
         tw_each (i, context->strays)
             tw_memory_release(context, &context->strays.at[i]);
         tw_scratch_release(context);
-        tw_memory *own[] = {&context->table,       &context->parameters, &context->read_pages,
-                            &context->log_headers, &context->log,        &context->staging,
-                            &context->bounce,      &context->pool};
+        tw_memory *own[] = {&context->table,          &context->parameters, &context->read_pages,
+                            &context->log_headers,    &context->log,        &context->staging,
+                            &context->bounce,         &context->pool,       &context->signals.imported,
+                            &context->signals.watched};
         for (size_t i = 0; i < TW_COUNT(own); i++)
             tw_memory_release(context, own[i]);
         context->backend->close(context->device);

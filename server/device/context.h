@@ -4,6 +4,7 @@
 #ifndef TW_SERVER_DEVICE_CONTEXT_H
 #define TW_SERVER_DEVICE_CONTEXT_H
 
+#include "common/board.h"
 #include "proto/fourier.h"
 #include "proto/window.h"
 #include "server/device/warden.h"
@@ -88,6 +89,8 @@ tw_segment *tw_context_import_hidden(tw_context *context, void *pages, uint64_t 
 void tw_context_reveal(tw_context *context, tw_segment *segment);
 // Charges an imported segment, once, for host memory that another process holds on its account.
 bool tw_context_surcharge(tw_context *context, tw_segment *segment, uint64_t bytes, tw_error *error);
+// Kernels and commands order flags in such segments through the board, whose pages stay mapped.
+void tw_context_set_board(tw_context *context, tw_board *board);
 uint64_t tw_segment_pointer(const tw_context *context, const tw_segment *segment);
 // Waits for work that may use the segment.
 void tw_context_release(tw_context *context, tw_segment *segment);

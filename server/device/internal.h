@@ -95,6 +95,13 @@ typedef struct tw_spares {
     uint64_t bytes;
 } tw_spares;
 
+// What a context has once relays carry some of its host memory.
+typedef struct tw_signals {
+    tw_board *board;
+    bool is_relayed, is_stale;
+    tw_memory imported, watched; // the board, and the log's bits; made when they are first needed
+} tw_signals;
+
 struct tw_context {
     tw_device_info info;
     const tw_backend *backend;
@@ -115,6 +122,7 @@ struct tw_context {
     tw_memory table;
     bool is_evicted;
     bool has_exposed_memory; // it has had some that kernels write and the host or another process reads
+    tw_signals signals;
 
     tw_arena arena;
     tw_list(tw_segment *) segments; // by position
@@ -226,6 +234,16 @@ void tw_table_enter(tw_context *context, const tw_segment *segment);
 // Comes before a launch.
 bool tw_table_refresh(tw_context *context, tw_error *error);
 
+// signals.c
+
+// Comes when a segment gets a surcharge, which is for a relay's twin, and when such a segment goes.
+void tw_signals_change(tw_context *context);
+tw_relaying tw_relaying_of(const tw_context *context, const tw_launch *launch);
+// Comes before a relayed kernel, and before a tape that may have one.
+bool tw_signals_refresh(tw_context *context, tw_error *error);
+// Comes before a command writes these bytes, and stamps them if they may be a flag.
+bool tw_signals_stamp(tw_context *context, uint32_t stream, uint64_t pointer, uint64_t size, tw_error *error);
+
 // pool.c
 
 // Finds room in the pool, which grows if it must. The bytes are not zeroed.
@@ -297,6 +315,9 @@ void tw_fill_bytes(tw_context *context, uint32_t stream, tw_order order, tw_plac
 
 // mover.c
 
+// Runs one thread that counts a stamp at one device address, and writes it with its tag at another.
+bool tw_move_stamp(tw_context *context, uint32_t stream, uint64_t counter, uint64_t to, uint32_t tag,
+                   tw_error *error);
 // Takes device addresses. Copies with a kernel or, when `rows->from` is 0, fills as tw_fill_bytes does.
 bool tw_move_rows(tw_context *context, uint32_t stream, const tw_copy *rows, uint32_t word, tw_error *error);
 

@@ -212,7 +212,7 @@ bool tw_context_launch(tw_context *context, uint32_t stream, const tw_launch *la
         !provide_heap(context, launch, error) || !tw_table_refresh(context, error))
         return false;
     tw_variant *variant = tw_variant_get(context, launch, error);
-    if (!variant)
+    if (!variant || (variant->shape.relaying && !tw_signals_refresh(context, error)))
         return false;
     const tw_launch_needs *needs = &variant->needs;
     uint64_t most = most_groups(context, launch, needs);

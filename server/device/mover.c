@@ -1,4 +1,5 @@
-// Kernels of our own that copy and fill, for shapes that would take the driver a command for each row.
+// Kernels of our own that copy and fill, for shapes that would take the driver a command for each row,
+// and one that stamps flags.
 #include "server/device/internal.h"
 
 // One thread moves one element. With no source it stores `word`. The parameters are a struct arguments.
@@ -26,6 +27,16 @@
     "    ret;\n"                                                                               \
     "}\n"
 
+#define STAMP_KERNEL                                                                  \
+    ".version 7.0\n.target sm_80\n.address_size 64\n"                                 \
+    ".visible .entry stamp(.param .u64 counter, .param .u64 to, .param .u32 tag)\n"   \
+    "{\n"                                                                             \
+    "    .reg .b32 %tag, %number; .reg .b64 %at, %stamp;\n"                           \
+    "    ld.param.u64 %at, [counter]; atom.global.add.u32 %number, [%at], 1;\n"       \
+    "    ld.param.u32 %tag, [tag]; mov.b64 %stamp, {%tag, %number};\n"                \
+    "    ld.param.u64 %at, [to]; st.volatile.global.u64 [%at], %stamp; membar.sys;\n" \
+    "}\n"
+
 #define SOURCE(text)           \
     {                          \
         text, sizeof(text) - 1 \
@@ -36,6 +47,7 @@ static const tw_source sources[] = {
     SOURCE(MOVE_KERNEL(4, ".u32", "%a")),
     SOURCE(MOVE_KERNEL(2, ".u16", "%a")),
     SOURCE(MOVE_KERNEL(1, ".u8", "%a")),
+    SOURCE(STAMP_KERNEL),
 };
 
 static const struct element {
@@ -54,20 +66,37 @@ enum {
     MAX_GRID_Y = 65535
 };
 
-bool tw_move_rows(tw_context *context, uint32_t stream, const tw_copy *rows, uint32_t word, tw_error *error)
+static tw_kernel *find_kernel(tw_context *context, const char *name, tw_error *error)
 {
     if (!context->mover)
         context->mover = tw_context_load(context, sources, TW_COUNT(sources), false, error);
     if (!context->mover)
-        return false;
+        return NULL;
     context->mover->takes_addresses = true;
+    return tw_program_kernel(context->mover, name, error);
+}
+
+bool tw_move_stamp(tw_context *context, uint32_t stream, uint64_t counter, uint64_t to, uint32_t tag,
+                   tw_error *error)
+{
+    const uint64_t arguments[] = {counter, to, tag};
+    tw_launch launch = {.kernel = find_kernel(context, "stamp", error),
+                        .grid = {1, 1, 1},
+                        .block = {1, 1, 1},
+                        .parameters = arguments,
+                        .parameter_bytes = sizeof arguments};
+    return launch.kernel && tw_context_launch(context, stream, &launch, error);
+}
+
+bool tw_move_rows(tw_context *context, uint32_t stream, const tw_copy *rows, uint32_t word, tw_error *error)
+{
     const struct element *element = elements;
     while ((rows->to | rows->to_pitch | rows->from | rows->from_pitch | rows->width) % element->bytes)
         element++;
     uint64_t columns = rows->width / element->bytes;
     uint32_t block_x = columns < BLOCK_THREADS / 2 && rows->height > 1 ? NARROW_BLOCK_WIDTH : BLOCK_THREADS;
     uint32_t block_y = BLOCK_THREADS / block_x;
-    tw_kernel *kernel = tw_program_kernel(context->mover, element->kernel, error);
+    tw_kernel *kernel = find_kernel(context, element->kernel, error);
     if (!kernel)
         return false;
 

@@ -144,7 +144,8 @@ tw_variant *tw_variant_get(tw_context *context, const tw_launch *launch, tw_erro
     tw_shape shape = {{launch->block[0], launch->block[1], launch->block[2]},
                       round_dynamic_shared(context, launch),
                       launch->stack_limit,
-                      context->is_relocated && !launch->kernel->program->takes_addresses};
+                      context->is_relocated && !launch->kernel->program->takes_addresses,
+                      tw_relaying_of(context, launch)};
     tw_variant *variant = tw_map_get(&launch->kernel->variants, &shape, sizeof shape);
     return variant ? variant : add_variant(context, launch->kernel, &shape, error);
 }

@@ -208,6 +208,7 @@ bool tw_context_surcharge(tw_context *context, tw_segment *segment, uint64_t byt
     if (!tw_context_charge(context, TW_HOST_CHARGE, bytes, error))
         return false;
     segment->surcharge = bytes;
+    tw_signals_change(context);
     return true;
 }
 
@@ -222,6 +223,8 @@ void tw_context_release(tw_context *context, tw_segment *segment)
     memmove(at - 1, at, (context->segments.count-- - count) * sizeof *at);
     tw_sharing_end(context, &segment->sharing);
     tw_context_refund(context, TW_HOST_CHARGE, segment->surcharge);
+    if (segment->surcharge)
+        tw_signals_change(context);
     if (segment->evicted) {
         tw_eviction_end(context, segment);
     } else if (!tw_spare_keep(context, segment)) {

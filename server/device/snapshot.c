@@ -184,7 +184,10 @@ static bool read_clock(const tw_wire *wire, uint64_t *time)
     return read;
 }
 
-static tw_place heap_header(tw_context *context)
+// Of the log's header: the heap's, and the count of stamps.
+#define LASTING_BYTES (offsetof(tw_log_header, board) - offsetof(tw_log_header, heap))
+
+static tw_place lasting_part(tw_context *context)
 {
     return (tw_place){&context->log, offsetof(tw_log_header, heap)};
 }
@@ -194,7 +197,7 @@ bool tw_remainder_send(const tw_wire *wire)
     tw_context *context = wire->context;
     remainder record = {.cooperating = context->cooperating};
     if (!tw_segment_send(wire, context->heap) ||
-        !tw_contents_send(wire, heap_header(context), sizeof(tw_heap_header)) ||
+        !tw_contents_send(wire, lasting_part(context), LASTING_BYTES) ||
         !read_clock(wire, &record.device_time))
         return false;
     record.host_time = tw_now();
@@ -208,8 +211,8 @@ bool tw_remainder_receive(const tw_wire *wire)
     uint64_t device_time = 0;
     tw_error cause;
     if (!receive_device_segment(wire, &context->heap) ||
-        !tw_contents_receive(wire, heap_header(context), sizeof(tw_heap_header)) ||
-        !TW_RECEIVE(wire, record) || !read_clock(wire, &device_time))
+        !tw_contents_receive(wire, lasting_part(context), LASTING_BYTES) || !TW_RECEIVE(wire, record) ||
+        !read_clock(wire, &device_time))
         return false;
     context->queue.clock_offset = record.device_time + (tw_now() - record.host_time) - device_time;
     if (!tw_check_cooperation(context, record.cooperating, &cause))
@@ -236,6 +239,7 @@ tw_kernel *tw_kernel_receive(const tw_wire *wire, tw_program *program)
         if (!shape.block[0])
             return kernel;
         tw_launch launch = {.kernel = kernel,
+                            .grid = {shape.relaying == TW_RELAYED_ALONE ? 1 : 2, 1, 1},
                             .block = {shape.block[0], shape.block[1], shape.block[2]},
                             .dynamic_shared = shape.dynamic_shared,
                             .stack_limit = shape.stack_limit};

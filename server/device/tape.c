@@ -146,7 +146,8 @@ bool tw_context_replay(tw_context *context, uint32_t stream, tw_tape **kept, con
     if (!*kept && (*kept = tw_device_calloc(sizeof **kept, error)))
         LIST_INSERT_HEAD(&context->tapes, *kept, link);
     tw_tape *tape = *kept;
-    if (!tape || !tw_table_refresh(context, error))
+    if (!tape || !tw_table_refresh(context, error) ||
+        (context->signals.watched.size && !tw_signals_refresh(context, error)))
         return false;
     // The device was idle when the epoch changed.
     if (tape->epoch != context->epoch)

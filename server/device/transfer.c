@@ -214,6 +214,8 @@ bool tw_context_copy(tw_context *context, uint32_t stream, const tw_copy *copy, 
         !find_rows(context, "source", rows.from, rows.from_pitch, rows.width, rows.height, &from, error))
         return false;
     join_adjacent_rows(&rows);
+    if (rows.height == 1 && !tw_signals_stamp(context, stream, rows.to, rows.width, error))
+        return false;
     if (has_ragged_ends(context, &rows, to, from))
         return copy_in_three(context, stream, &rows, error);
     if (kernel_is_faster(context, &rows, to, from)) {
@@ -253,6 +255,8 @@ bool tw_context_fill(tw_context *context, uint32_t stream, const tw_fill *fill, 
                     : element == 2 ? (fill->value & 0xffff) * 0x00010001
                                    : fill->value;
     join_adjacent_rows(&rows);
+    if (rows.height == 1 && !tw_signals_stamp(context, stream, rows.to, rows.width, error))
+        return false;
     if (kernel_is_faster(context, &rows, to, to)) {
         rows.to = tw_place_address(to);
         return tw_move_rows(context, stream, &rows, word, error);
@@ -274,7 +278,8 @@ bool tw_context_write(tw_context *context, uint32_t stream, uint64_t to, const v
                        TW_MAX_INLINE_WRITE, size);
     if (!size)
         return true;
-    if (!find_rows(context, "destination", to, 0, size, 1, &place, error))
+    if (!find_rows(context, "destination", to, 0, size, 1, &place, error) ||
+        !tw_signals_stamp(context, stream, to, size, error))
         return false;
     tw_write_bytes(context, stream, place, bytes, size);
     return tw_context_usable(context, error);

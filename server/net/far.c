@@ -192,7 +192,7 @@ static void look(tw_far *far, uint64_t done)
     relay->rest_below = done + 1;
     if (!tw_relay_look(relay, done != far->reported.done))
         return;
-    if (relay->cut.count)
+    if (relay->cut.count || far->flags.count)
         send_announced_results(relay);
     tw_relay_send_cut(relay);
 }
@@ -251,6 +251,8 @@ static bool announce(tw_far *far, const tw_frame_header *header, int descriptors
         descriptors[1] = -1;
         (void)is_granted(far, header, &pointer);
         tw_mirror_open(&relay->mirror, relay->ring.shared, pointer);
+        far->flags.board = relay->board = tw_ring_board(&relay->ring);
+        relay->cut.flags = &far->flags;
         uint32_t interrupted = relay->ring.shared->interrupted;
         tw_relay_choose_spin(relay, interrupted);
         bool shares_processors = relay->channel.main && tw_tcp_is_local(relay->channel.main->socket);

@@ -21,6 +21,7 @@ typedef struct tw_far {
     uint64_t busy_since; // when the first command after that came
     Tw__Note reported;
     uint8_t reply[TW_MAX_BULK];
+    tw_flags flags;
 } tw_far;
 
 void tw_far_start(tw_far *far, int control);

@@ -1,6 +1,7 @@
 tw_unit_test(address tw_proto)
 tw_unit_test(duplex tw_net)
 tw_unit_test(cut tw_net)
+tw_unit_test(flags tw_net)
 
 tw_unit_test(requests tw_far tw_server)
 target_sources(test_requests PRIVATE fuzz_requests.c hollow.c)
@@ -10,12 +11,18 @@ tw_fuzzer(requests tw_far tw_net tw_server tw_device tw_proto)
 target_sources(fuzz_requests PRIVATE hollow.c)
 
 host_program(test_mirror mirror.c)
+host_program(test_polling polling.c)
 host_program(traveller traveller.c)
 add_dependencies(traveller telewarp)
 
 add_test(NAME net.mirror COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/over-tls ${PROJECT_BINARY_DIR} vulkan
                                  ${TW_PROGRAM_PREFIX} $<TARGET_FILE:test_mirror>)
 set(network_tests net.mirror)
+foreach(backend vulkan opencl)
+  add_test(NAME net.polling.${backend} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/over-tls ${PROJECT_BINARY_DIR} ${backend}
+                                               ${TW_PROGRAM_PREFIX} $<TARGET_FILE:test_polling> ${backend})
+  list(APPEND network_tests net.polling.${backend})
+endforeach()
 foreach(class Keys Use Trouble Strangers)
   string(TOLOWER net.${class} name)
   add_test(NAME ${name} COMMAND ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/network.py ${PROJECT_BINARY_DIR} ${class})

@@ -277,7 +277,7 @@ static void reset(void)
     static tw_duplex duplex;
     tw_error error;
     demand(duplex.in || tw_duplex_open(&duplex, &error));
-    memset(&far, 0, sizeof far);
+    memset(&far, 0, offsetof(tw_far, flags)); // nothing here stamps any
     // With no connection and no grace period, a relay that must wait for its client gives up.
     far.relay.channel.duplex = duplex;
     session = (tw_session){0};

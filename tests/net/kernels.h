@@ -9,8 +9,6 @@
 // step: words[i] = 3 * words[i] + number. follow, complement and offset: the same for the words at *pointer,
 // ~pointer and pointer + *pointer.
 // answer: sets word 1, waits for word 0 to be set, and copies it to word 2.
-// echo: takes a `layout`. In each of `number` turns it waits for the flag to be the turn, reads the data from
-// its end, writes that to the reply's data, and sets the reply's flag.
 #define STEP_KERNEL(name, load)                                             \
     ".entry " name "(.param .u64 pointer, .param .u32 number) {\n"          \
     "  .reg .b32 %r<4>; .reg .b64 %at;\n"                                   \
@@ -27,21 +25,6 @@
     "again: ld.volatile.global.u32 %r, [%at]; setp.eq.u32 %p, %r, 0; @%p bra again;\n" \
     "  st.global.u32 [%at+8], %r; ret;\n"                                              \
     "}\n"
-#define ECHO_KERNEL                                                                                         \
-    ".entry echo(.param .u64 pointer, .param .u32 number) {\n"                                              \
-    "  .reg .b32 %r, %turn, %turns; .reg .b64 %at, %to, %flag, %first, %last, %stride, %reply; .reg .pred " \
-    "%p;\n"                                                                                                 \
-    "  ld.param.u64 %at, [pointer]; ld.param.u32 %turns, [number]; mov.u32 %turn, 0;\n"                     \
-    "  ld.global.u64 %flag, [%at]; ld.global.u64 %first, [%at+8]; ld.global.u64 %last, [%at+16];\n"         \
-    "  ld.global.u64 %stride, [%at+24]; ld.global.u64 %reply, [%at+32];\n"                                  \
-    "turn: add.u32 %turn, %turn, 1; mov.u64 %at, %last;\n"                                                  \
-    "wait: ld.volatile.global.u32 %r, [%flag]; setp.ne.u32 %p, %r, %turn; @%p bra wait;\n"                  \
-    "  membar.sys;\n"                                                                                       \
-    "word: ld.volatile.global.u32 %r, [%at]; add.u64 %to, %at, %reply; st.global.u32 [%to], %r;\n"          \
-    "  setp.ne.u64 %p, %at, %first; sub.u64 %at, %at, %stride; @%p bra word;\n"                             \
-    "  membar.sys; add.u64 %to, %flag, %reply; st.volatile.global.u32 [%to], %turn;\n"                      \
-    "  setp.ne.u32 %p, %turn, %turns; @%p bra turn; ret;\n"                                                 \
-    "}\n"
 // clang-format off
 #define KERNELS                                                                       \
     ".version 7.0\n.target sm_75\n.address_size 64\n"                                 \
@@ -49,13 +32,8 @@
     STEP_KERNEL("follow", "ld.global.u64 %at, [%at];")                                \
     STEP_KERNEL("complement", "not.b64 %at, %at;")                                    \
     STEP_KERNEL("offset", ".reg .b64 %d; ld.global.u64 %d, [%at]; add.u64 %at, %at, %d;") \
-    ANSWER_KERNEL ECHO_KERNEL
+    ANSWER_KERNEL
 // clang-format on
-
-typedef struct layout {
-    volatile unsigned *flag, *first, *last;
-    size_t stride, reply; // in bytes; the reply's flag and data lie this much further
-} layout;
 
 static inline CUresult open_device(CUdevice device, CUmodule *module)
 {

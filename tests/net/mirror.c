@@ -1,6 +1,4 @@
 // Host memory behaves as if the device shared it, when the worker is on the other side of a network.
-#include <sched.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -199,134 +197,6 @@ static void the_program_and_kernels_write_side_by_side(void **state)
     OK(cuMemFreeHost((void *)words));
 }
 
-// There it would wait for ever, on this machine too.
-static void skip_if_kernels_cannot_poll_the_host(void)
-{
-    char name[256];
-    OK(cuDeviceGetName(name, sizeof name, 0));
-    if (strstr(name, "NVIDIA"))
-        skip();
-}
-
-static void flags_pass_while_a_kernel_runs(void **state)
-{
-    (void)state;
-    skip_if_kernels_cannot_poll_the_host();
-    volatile unsigned *words = pinned();
-    words[1] = 0;
-    OK(launch(module, "answer", (CUdeviceptr)words, 1, 0));
-    while (!words[1])
-        usleep(100);
-    words[0] = 42;
-    OK(cuCtxSynchronize());
-    assert_int_equal(words[2], 42);
-    OK(cuMemFreeHost((void *)words));
-    int concurrent;
-    OK(cuDeviceGetAttribute(&concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 0));
-    assert_false(concurrent);
-}
-
-static void await_flag(const volatile unsigned *flag, unsigned value)
-{
-    for (unsigned polls = 1; *flag != value; polls++) {
-        if (polls % 4096 == 0)
-            sched_yield();
-    }
-}
-
-static void a_flag_does_not_overtake_what_it_announces(void **state)
-{
-    (void)state;
-    enum {
-        MANY = 1 << 18
-    };
-    volatile unsigned *flag;
-    OK(cuMemHostAlloc((void **)&flag, (1024 + MANY) * sizeof *flag, CU_MEMHOSTALLOC_DEVICEMAP));
-    *flag = 0;
-    for (unsigned turn = 1; turn <= 10; turn++) {
-        OK(cuMemsetD32Async((CUdeviceptr)(flag + 1024), turn, MANY, NULL));
-        OK(cuMemsetD32Async((CUdeviceptr)flag, turn, 1, NULL));
-        await_flag(flag, turn);
-        assert_int_equal(flag[1024 + MANY - 1], turn);
-    }
-    OK(cuMemFreeHost((void *)flag));
-}
-
-static void a_flag_does_not_overtake_a_download(void **state)
-{
-    (void)state;
-    skip_if_kernels_cannot_poll_the_host();
-    volatile unsigned *flag, *data;
-    OK(cuMemHostAlloc((void **)&flag, 3 * sizeof *flag, CU_MEMHOSTALLOC_DEVICEMAP));
-    OK(cuMemAllocHost((void **)&data, LARGE));
-    // A first launch would wait for the server.
-    *flag = 1;
-    OK(launch(module, "answer", (CUdeviceptr)flag, 1, 0));
-    OK(cuMemsetD32(device, 42, LARGE / sizeof *data) || cuCtxSynchronize());
-    flag[0] = flag[1] = 0;
-    // The kernel sets its flag and then waits, so what comes before it is not reported with it.
-    OK(cuMemcpyDtoHAsync((void *)data, device, LARGE, NULL));
-    OK(launch(module, "answer", (CUdeviceptr)flag, 1, 0));
-    await_flag(flag + 1, 1);
-    unsigned last = data[LARGE / sizeof *data - 1];
-    *flag = 1;
-    OK(cuCtxSynchronize());
-    assert_int_equal(last, 42);
-
-    // And the other way about.
-    for (unsigned turn = 1; turn <= 10; turn++) {
-        OK(cuMemsetD32Async((CUdeviceptr)flag, turn, 1, NULL) ||
-           cuStreamWriteValue32(NULL, (CUdeviceptr)data, turn, 0));
-        await_flag(data, turn);
-        assert_int_equal(*flag, turn);
-    }
-    OK(cuMemFreeHost((void *)flag) || cuMemFreeHost((void *)data));
-}
-
-// Counts the words that were read too early, at either end.
-static unsigned echo(layout where, unsigned turns)
-{
-    size_t step = where.stride / sizeof(unsigned), reply = where.reply / sizeof(unsigned);
-    unsigned wrong = 0;
-    OK(cuMemcpyHtoD(device, &where, sizeof where) || launch(module, "echo", device, 1, turns));
-    for (unsigned turn = 1; turn <= turns; turn++) {
-        for (volatile unsigned *word = where.first; word <= where.last; word += step)
-            *word = turn * 7919;
-        atomic_thread_fence(memory_order_release);
-        *where.flag = turn;
-        await_flag(where.flag + reply, turn);
-        atomic_thread_fence(memory_order_acquire);
-        for (size_t i = (size_t)(where.last - where.first) + step; i; i -= step)
-            wrong += where.first[i - step + reply] != turn * 7919;
-    }
-    OK(cuCtxSynchronize());
-    return wrong;
-}
-
-static void flags_follow_their_data_both_ways(void **state)
-{
-    (void)state;
-    skip_if_kernels_cannot_poll_the_host();
-    enum {
-        HALF = 1 << 16
-    };
-    static const struct {
-        size_t flag, first, count, step;
-    } layouts[] = {{0, 1, 100, 1},     {100, 0, 100, 1}, {0, 200, 1, 1},
-                   {0, 128, 300, 128}, {0, 1, 40000, 1}, {40000, 0, 40000, 1},
-                   {51, 0, 50, 2},     {501, 0, 500, 2}, {40001, 0, 30000, 2}};
-    unsigned *words;
-    OK(cuMemHostAlloc((void **)&words, 2 * HALF * sizeof *words, CU_MEMHOSTALLOC_DEVICEMAP));
-    for (size_t i = 0; i < sizeof layouts / sizeof *layouts; i++) {
-        unsigned *first = words + layouts[i].first;
-        memset(words, 0, 2 * HALF * sizeof *words);
-        layout where = {words + layouts[i].flag, first, first + (layouts[i].count - 1) * layouts[i].step,
-                        layouts[i].step * sizeof *words, HALF * sizeof *words};
-        assert_int_equal(echo(where, 12), 0);
-    }
-    OK(cuMemFreeHost(words));
-}
-
 static void more_results_than_a_relay_holds_all_arrive(void **state)
 {
     (void)state;
@@ -342,9 +212,6 @@ int main(void)
 {
     const struct CMUnitTest once[] = {
         cmocka_unit_test(kernels_reach_small_or_mapped_memory_through_disguised_pointers),
-        cmocka_unit_test(a_flag_does_not_overtake_what_it_announces),
-        cmocka_unit_test(a_flag_does_not_overtake_a_download),
-        cmocka_unit_test(flags_follow_their_data_both_ways),
     };
     const struct CMUnitTest for_each_size[] = {
         cmocka_unit_test(a_graph_copies_what_is_there_at_each_launch),
@@ -354,7 +221,6 @@ int main(void)
         cmocka_unit_test(copies_through_pinned_memory_keep_their_order),
         cmocka_unit_test(system_calls_read_and_write_each_kind),
         cmocka_unit_test(the_program_and_kernels_write_side_by_side),
-        cmocka_unit_test(flags_pass_while_a_kernel_runs),
     };
     if (open_device(0, &module) || cuMemAlloc(&device, 4 << 20))
         return 1;

@@ -15,7 +15,8 @@ static void translate(const tw_module *module, const char *kernel, size_t size)
     tw_error error;
     tw_translation result;
     const tw_shape shape = {.block = {1 + choice % 97, 1 + choice % 5, 1},
-                            .dynamic_shared = choice % 3 << 15};
+                            .dynamic_shared = choice % 3 << 15,
+                            .relaying = choice / 8 % 3};
     if (!tw_translate(module, kernel, &shape, &caps, TW_VALIDATE, &result, &error) &&
         error.status == TW_UNKNOWN)
         abort();

@@ -92,6 +92,7 @@ typedef struct tw_access {
     // apart. The rows are the factor's lines, unless it is crosswise.
     uint8_t tile_stride;
     uint8_t product : 2, is_right : 1, is_crosswise : 1;
+    uint8_t is_release : 1; // the write may announce earlier ones to the host
 } tw_access;
 
 typedef struct tw_block tw_block;

@@ -9,8 +9,12 @@
 void tw_fuse(tw_ir *ir);
 // Leaves no access in the generic or the parameter space.
 void tw_lower_spaces(tw_ir *ir);
+// In a relayed kernel, finds the writes that follow fences. It comes before the control flow is changed.
+bool tw_mark_releases(tw_ir *ir, tw_error *error);
 // Leaves barriers only where all threads come, and warp operations only if the device's subgroups serve.
 bool tw_lower_sync(tw_ir *ir, tw_error *error);
+// Makes a relayed kernel stamp its flags, and wait for what those of the host announce.
+void tw_lower_signals(tw_ir *ir);
 // Settles how much shared memory is on the chip, and which accesses go to the rest.
 void tw_lower_overflow(tw_ir *ir);
 // Loads the factors of products as wholes, where it can.
@@ -23,6 +27,9 @@ void tw_lower_leftovers(tw_ir *ir);
 void tw_lower_integers(tw_ir *ir);
 // Leaves only float operations that the device does right.
 void tw_lower_floats(tw_ir *ir);
+
+// Whether relaying would change a kernel of several threads.
+bool tw_may_signal(tw_ir *ir);
 
 // Parts of those.
 tw_rewriter tw_lower_approximation;

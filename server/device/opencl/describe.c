@@ -97,6 +97,7 @@ static void find_features(cl_device_id id, const char *extensions, tw_device_inf
         tw_caps_set(caps, from_volta[i], generation >= VOLTA_MAJOR);
     tw_caps_set(caps, TW_HAS_MATRICES, generation >= AMPERE_MAJOR);
     tw_caps_set(caps, TW_HAS_PRIVATE_CHIP, is_nvidia || number(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU);
+    tw_caps_set(caps, TW_HAS_HOST_WRITES, is_nvidia || number(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU);
     tw_caps_set(caps, TW_HAS_STEADY_CLOCKS, true);
     tw_caps_set(caps, TW_HAS_SHARED_VIEWS, true);
     tw_caps_set(caps, TW_HAS_SMALL_ACCESS, true);
