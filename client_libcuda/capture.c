@@ -5,9 +5,16 @@
 #include "client_libcuda/context.h"
 #include "client_libcuda/graph.h"
 
+// Nodes, each with the data of the edge that will leave it. All zeros is empty.
+typedef struct node_set {
+    CUgraphNode *at;
+    CUgraphEdgeData *data;
+    size_t count, room;
+} node_set;
+
 // The nodes that a stream's next node will follow, or that an event stands for.
 typedef struct tw_frontier {
-    tw_nodes nodes;
+    node_set nodes;
     bool is_of_stream;
     struct tw_frontier *next;
 } frontier;
@@ -62,20 +69,46 @@ static CUresult add_stream(capture *joined, CUstream stream)
     return join(joined, &stream->captured, true);
 }
 
+static CUresult append(node_set *nodes, CUgraphNode node, const CUgraphEdgeData *data)
+{
+    if (nodes->count == nodes->room) {
+        size_t room = 2 * nodes->room + 2;
+        CUgraphNode *at = realloc(nodes->at, room * sizeof(CUgraphNode));
+        nodes->at = at ? at : nodes->at;
+        CUgraphEdgeData *more = at ? realloc(nodes->data, room * sizeof *more) : NULL;
+        if (!more)
+            return CUDA_ERROR_OUT_OF_MEMORY;
+        nodes->data = more;
+        nodes->room = room;
+    }
+    nodes->data[nodes->count] = data ? *data : (CUgraphEdgeData){0};
+    nodes->at[nodes->count++] = node;
+    return CUDA_SUCCESS;
+}
+
 static CUresult extend(frontier *grown, const CUgraphNode *nodes, const CUgraphEdgeData *data, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (tw_nodes_find(&grown->nodes, nodes[i]) == grown->nodes.count)
-            TW_TRY(tw_nodes_add(&grown->nodes, nodes[i], data ? &data[i] : NULL));
+        size_t place = 0;
+        while (place < grown->nodes.count && grown->nodes.at[place] != nodes[i])
+            place++;
+        if (place == grown->nodes.count)
+            TW_TRY(append(&grown->nodes, nodes[i], data ? &data[i] : NULL));
     }
     return CUDA_SUCCESS;
+}
+
+static void free_set(node_set *nodes)
+{
+    free(nodes->at);
+    free(nodes->data);
 }
 
 static void end(capture *ended, bool keeps_graph)
 {
     for (frontier *each; (each = ended->frontiers); free(each)) {
         ended->frontiers = each->next;
-        tw_nodes_free(&each->nodes);
+        free_set(&each->nodes);
     }
     ended->graph->is_in_capture = false;
     if ((ended->owns_graph && !keeps_graph) || ended->graph->is_orphaned)
@@ -131,16 +164,21 @@ CUresult tw_capture_begin(CUstream stream, CUgraph graph, const CUgraphNode *bef
 // Whether the last work of every stream comes before the origin's frontier, or in it.
 static CUresult check_joined(const capture *ending, const frontier *origin)
 {
-    size_t room = ending->graph->nodes.count + 1, count = 0;
+    size_t room = ending->graph->node_count + 1, count = 0;
     bool *is_joined = calloc(room, sizeof *is_joined);
     CUgraphNode *stack = calloc(room, sizeof(CUgraphNode));
     CUresult result = is_joined && stack ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
-    for (const tw_nodes *next = &origin->nodes; !result && next;
-         next = count ? &stack[--count]->before : NULL) {
-        for (size_t i = 0; i < next->count; i++) {
-            if (!is_joined[next->at[i]->index])
-                stack[count++] = next->at[i];
-            is_joined[next->at[i]->index] = true;
+    tw_graph_renumber(ending->graph);
+    for (; !result && count < origin->nodes.count; count++) {
+        stack[count] = origin->nodes.at[count];
+        is_joined[stack[count]->index] = true;
+    }
+    while (count) {
+        CUgraphNode node = stack[--count];
+        tw_each_dependency (edge, node, before) {
+            if (!is_joined[edge->from->index])
+                stack[count++] = edge->from;
+            is_joined[edge->from->index] = true;
         }
     }
     for (const frontier *each = ending->frontiers; !result && each; each = each->next) {
@@ -199,7 +237,7 @@ CUresult tw_capture_info(CUstream stream, CUstreamCaptureStatus *status, cuuint6
     const capture *found = capture_of(&stream->captured);
     if (!found)
         return check_legacy(stream, false);
-    const tw_nodes *nodes = &stream->captured.frontier->nodes;
+    const node_set *nodes = &stream->captured.frontier->nodes;
     *status = found->is_spoiled ? CU_STREAM_CAPTURE_STATUS_INVALIDATED : CU_STREAM_CAPTURE_STATUS_ACTIVE;
     if (id)
         *id = found->id;
@@ -238,7 +276,7 @@ CUresult tw_capture_follow(CUstream stream, const CUgraphNode *before, const CUg
     frontier *old = stream->captured.frontier, fresh = {0};
     CUresult result = extend(&fresh, old->nodes.at, old->nodes.data, flags ? 0 : old->nodes.count);
     result = result ? result : extend(&fresh, before, data, count);
-    tw_nodes_free(&old->nodes);
+    free_set(&old->nodes);
     old->nodes = fresh.nodes;
     return spoil(found, result);
 }
@@ -278,12 +316,12 @@ CUresult tw_capture_node(CUstream stream, CUgraphNodeParams *given, const CUlaun
         tw_action_free(&action);
         return result ? result : spoil(found, made);
     }
-    tw_nodes *before = &stream->captured.frontier->nodes;
+    node_set *before = &stream->captured.frontier->nodes;
     CUgraphNode node;
     TW_TRY(spoil(found, tw_graph_add(found->graph, &action, before->at, before->data, before->count, &node)));
     *given = action.is;
     before->count = 0;
-    return spoil(found, tw_nodes_add(before, node, NULL));
+    return spoil(found, append(before, node, NULL));
 }
 
 CUresult tw_capture_record(CUevent event, CUstream stream, bool *handled)
@@ -297,7 +335,7 @@ CUresult tw_capture_record(CUevent event, CUstream stream, bool *handled)
     }
     TW_TRY(result);
     TW_TRY(spoil(found, join(found, &event->captured, false)));
-    const tw_nodes *nodes = &stream->captured.frontier->nodes;
+    const node_set *nodes = &stream->captured.frontier->nodes;
     event->captured.frontier->nodes.count = 0;
     return spoil(found, extend(event->captured.frontier, nodes->at, nodes->data, nodes->count));
 }
@@ -315,7 +353,7 @@ CUresult tw_capture_wait(CUstream stream, CUevent event, bool *handled)
         return spoil(other, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
     TW_TRY(find_sound(&event->captured, &other));
     TW_TRY(spoil(other, add_stream(other, stream)));
-    const tw_nodes *nodes = &event->captured.frontier->nodes;
+    const node_set *nodes = &event->captured.frontier->nodes;
     return spoil(other, extend(stream->captured.frontier, nodes->at, nodes->data, nodes->count));
 }
 

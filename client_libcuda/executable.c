@@ -32,15 +32,16 @@ static CUresult enter(CUgraphExec executable, CUcontext *entered)
     TW_TRY(enter(executable, &context)); \
     TW_LOCK(&(executable)->lock)
 
-static bool has_context(CUgraphNode node)
+static bool has_context(CUgraphNode node, const void *data)
 {
+    (void)data;
     return node->action.context;
 }
 
 // That of its first node that has one, or NULL.
 static CUcontext context_of(CUgraph graph)
 {
-    CUgraphNode node = tw_graph_search(graph, has_context);
+    CUgraphNode node = tw_graph_search(graph, has_context, NULL);
     return node ? node->action.context : NULL;
 }
 
@@ -74,8 +75,9 @@ static CUresult free_graph(CUcontext context, void *graph, CUresult status)
     return CUDA_SUCCESS;
 }
 
-static bool has_inner_holdings(CUgraphNode node)
+static bool has_inner_holdings(CUgraphNode node, const void *data)
 {
+    (void)data;
     size_t count;
     CUgraph const *inner = tw_action_graphs(&node->action, &count);
     while (count && !inner[count - 1]->holdings)
@@ -87,7 +89,7 @@ static bool has_inner_holdings(CUgraphNode node)
 static void retire(CUgraph graph, CUcontext context)
 {
     tw_ticket ticket;
-    if (!context || !(graph->holdings || tw_graph_search(graph, has_inner_holdings)) ||
+    if (!context || !(graph->holdings || tw_graph_search(graph, has_inner_holdings, NULL)) ||
         tw_backlog_add(context, NULL, &(tw_step){NULL, free_graph, &graph, sizeof(CUgraph), 0}, &ticket))
         tw_graph_free(graph);
 }
@@ -222,13 +224,6 @@ CUresult tw_executable_launch(CUgraphExec executable, CUstream stream)
     return tw_driver.launch_blocking ? tw_stream_finish(stream) : CUDA_SUCCESS;
 }
 
-static CUresult find(CUgraphExec executable, CUgraphNode original, CUgraphNode *node)
-{
-    TW_TRY(tw_node_check(original));
-    TW_REQUIRE((*node = tw_graph_find(executable->graph, original)));
-    return CUDA_SUCCESS;
-}
-
 static CUresult replace(CUgraphExec executable, CUgraph *old, CUgraph fresh,
                         CUgraphExecUpdateResultInfo *info)
 {
@@ -273,7 +268,7 @@ CUresult tw_executable_change(CUgraphExec executable, CUgraphNode original, cons
 {
     ENTER(context, executable);
     CUgraphNode node;
-    TW_TRY(find(executable, original, &node));
+    TW_TRY(tw_graph_find(executable->graph, original, &node));
     TW_REQUIRE(given && given->type == node->action.is.type);
     if (given->type == CU_GRAPH_NODE_TYPE_GRAPH) {
         CUgraphExecUpdateResultInfo info;
@@ -287,7 +282,7 @@ CUresult tw_executable_change(CUgraphExec executable, CUgraphNode original, cons
 
 static CUresult find_switchable(CUgraphExec executable, CUgraphNode original, CUgraphNode *node)
 {
-    TW_TRY(find(executable, original, node));
+    TW_TRY(tw_graph_find(executable->graph, original, node));
     return (*node)->action.is.type <= CU_GRAPH_NODE_TYPE_MEMSET ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 

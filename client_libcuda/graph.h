@@ -4,23 +4,28 @@
 
 #include "client_libcuda/action.h"
 #include "client_libcuda/handle.h"
+#include "common/linked.h"
 
 enum {
     TW_MAX_GRAPH_DEPTH = 64
 };
 
-// Nodes, each with the data of the edge that leads to it. All zeros is empty.
-typedef struct tw_nodes {
-    CUgraphNode *at;
-    CUgraphEdgeData *data;
-    size_t count, room;
-} tw_nodes;
+typedef struct tw_dependency {
+    CUgraphNode from, to;
+    CUgraphEdgeData data;
+    TAILQ_ENTRY(tw_dependency) in_before, in_after; // of `to`, and of `from`
+} tw_dependency;
 
-// `data` may be NULL.
-CUresult tw_nodes_add(tw_nodes *nodes, CUgraphNode node, const CUgraphEdgeData *data);
-// The node's index, or the count when it is absent.
-size_t tw_nodes_find(const tw_nodes *nodes, CUgraphNode node);
-void tw_nodes_free(tw_nodes *nodes);
+// Oldest first.
+typedef struct tw_dependencies {
+    TAILQ_HEAD(, tw_dependency) all;
+    size_t count;
+} tw_dependencies;
+
+// The body must not remove the item. `side` is `before` or `after`.
+#define tw_each_dependency(item, node, side) \
+    for (tw_dependency *item = TAILQ_FIRST(&(node)->side.all); item; item = TAILQ_NEXT(item, in_##side))
+#define tw_each_node(node, graph) tw_each_linked (struct CUgraphNode_st, node, &(graph)->nodes)
 
 struct CUgraphNode_st {
     tw_handle handle;
@@ -28,10 +33,11 @@ struct CUgraphNode_st {
     uint64_t serial;
     uint64_t origin;      // the serial of the node that it is a clone of, or its own
     CUgraphNode original; // that node, for as long as the call that cloned it lasts
-    size_t index;         // in its graph
+    size_t index;         // in its graph, until a node is destroyed; tw_graph_renumber mends that
     bool is_disabled;
-    tw_nodes before, after;
+    tw_dependencies before, after;
     tw_action action;
+    TAILQ_ENTRY(CUgraphNode_st) link;
 };
 
 // A conditional handle is the pointer of its loan, where kernels store the value.
@@ -42,11 +48,13 @@ typedef struct tw_condition {
 
 struct CUgraph_st {
     tw_handle handle;
-    bool is_child, is_in_capture; // either keeps the program from destroying it
-    bool is_orphaned;             // its parent has gone, and it ends with its capture
-    bool is_body;                 // of a conditional node
-    tw_nodes nodes;               // oldest first, and so by origin
-    struct tw_holding *holdings;  // of user objects
+    bool is_child, is_in_capture;       // either keeps the program from destroying it
+    bool is_orphaned;                   // its parent has gone, and it ends with its capture
+    bool is_body;                       // of a conditional node
+    TAILQ_HEAD(, CUgraphNode_st) nodes; // oldest first
+    size_t node_count;
+    void *origins;               // a search tree of the nodes that are clones, once one was looked for
+    struct tw_holding *holdings; // of user objects
     tw_condition *conditions;
     size_t condition_count;
 };
@@ -56,14 +64,15 @@ CUresult tw_node_check(CUgraphNode node);
 TW_EXPORT CUresult cuGraphCreate(CUgraph *graph, unsigned flags);
 CUresult tw_graph_clone(CUgraph original, CUgraph *clone);
 void tw_graph_free(CUgraph graph);
+void tw_graph_renumber(CUgraph graph);
 // The first node, in the graph or those within it, for which `test` is true, or NULL.
-CUgraphNode tw_graph_search(CUgraph graph, bool test(CUgraphNode node));
+CUgraphNode tw_graph_search(CUgraph graph, bool test(CUgraphNode node, const void *data), const void *data);
 // Whether it has memory or conditional handles, which two graphs cannot both own.
 bool tw_graph_owns_addresses(CUgraph graph);
 // How many levels of graphs it has within it.
 unsigned tw_graph_depth(CUgraph graph);
-// The clone of a node, in the graph or its children, or NULL.
-CUgraphNode tw_graph_find(CUgraph graph, CUgraphNode original);
+// The clone of a node, in the graph or those within it.
+CUresult tw_graph_find(CUgraph graph, CUgraphNode original, CUgraphNode *found);
 // Checks that the nodes are the graph's.
 CUresult tw_graph_has(CUgraph graph, const CUgraphNode *nodes, size_t count);
 // Takes the action over, also when it fails. `data` may be NULL.

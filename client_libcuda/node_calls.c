@@ -5,15 +5,13 @@
 #include "client_libcuda/executable.h"
 #include "client_libcuda/graph.h"
 
-static bool is_within(CUgraph graph, CUgraph outer)
+static bool holds_graph(CUgraphNode node, const void *graph)
 {
-    bool found = graph == outer;
-    for (size_t i = 0, count; !found && i < outer->nodes.count; i++) {
-        CUgraph const *inner = tw_action_graphs(&outer->nodes.at[i]->action, &count);
-        for (size_t j = 0; !found && j < count; j++)
-            found = is_within(graph, inner[j]);
-    }
-    return found;
+    size_t count;
+    CUgraph const *inner = tw_action_graphs(&node->action, &count);
+    while (count && inner[count - 1] != graph)
+        count--;
+    return count;
 }
 
 static CUresult check_child(CUgraph parent, CUgraph child, bool is_moved)
@@ -22,7 +20,8 @@ static CUresult check_child(CUgraph parent, CUgraph child, bool is_moved)
     if (!is_moved)
         return tw_graph_owns_addresses(child) ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
     TW_REQUIRE(!child->is_in_capture && child != parent);
-    return child->is_child || is_within(parent, child) ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
+    return child->is_child || tw_graph_search(child, holds_graph, parent) ? CUDA_ERROR_NOT_SUPPORTED
+                                                                          : CUDA_SUCCESS;
 }
 
 TW_CALL(cuGraphAddNode_v2, CUgraphNode *node, CUgraph graph, const CUgraphNode *before,

@@ -210,13 +210,13 @@ static void enqueue(sorter *s, CUgraphNode node)
     s->queues[queue][s->ends[queue]++] = node;
 }
 
-static CUresult plan_in_order(const planner *p, const tw_nodes *all, sorter *s)
+static CUresult plan_in_order(const planner *p, sorter *s)
 {
-    for (size_t i = 0; i < all->count; i++) {
-        if (!(s->waiting[i] = all->at[i]->before.count))
-            enqueue(s, all->at[i]);
+    tw_each_node (node, p->graph) {
+        if (!(s->waiting[node->index] = node->before.count))
+            enqueue(s, node);
     }
-    for (size_t planned = 0; planned < all->count;) {
+    for (size_t planned = 0; planned < p->graph->node_count;) {
         patience queue = NONE;
         while (queue < PATIENCES && s->starts[queue] == s->ends[queue])
             queue++;
@@ -227,10 +227,9 @@ static CUresult plan_in_order(const planner *p, const tw_nodes *all, sorter *s)
         s->starts[queue] += count;
         planned += count;
         for (size_t i = 0; i < count; i++) {
-            const tw_nodes *after = &round[i]->after;
-            for (size_t j = 0; j < after->count; j++) {
-                if (!--s->waiting[after->at[j]->index])
-                    enqueue(s, after->at[j]);
+            tw_each_dependency (edge, round[i], after) {
+                if (!--s->waiting[edge->to->index])
+                    enqueue(s, edge->to);
             }
         }
         TW_TRY(plan_round(p, round, count));
@@ -248,10 +247,11 @@ static CUresult record_conditions(CUstream recorder, CUgraph graph)
             (Tw__Fill)TW_MESSAGE(fill, condition->loan->pointer, 0, 1, 1, condition->value, sizeof(uint32_t)),
             recorder, 0));
     }
-    for (size_t i = 0, count; i < graph->nodes.count; i++) {
-        CUgraph const *inner = tw_action_graphs(&graph->nodes.at[i]->action, &count);
-        for (size_t j = 0; j < count; j++)
-            TW_TRY(record_conditions(recorder, inner[j]));
+    tw_each_node (node, graph) {
+        size_t count;
+        CUgraph const *inner = tw_action_graphs(&node->action, &count);
+        for (size_t i = 0; i < count; i++)
+            TW_TRY(record_conditions(recorder, inner[i]));
     }
     return CUDA_SUCCESS;
 }
@@ -260,12 +260,12 @@ static CUresult plan_graph(const planner *outer, CUgraph graph)
 {
     const planner *p =
         &(planner){outer->plan, outer->recorder, graph, outer, outer->is_in_body || graph->is_body};
-    size_t room = graph->nodes.count + 1;
+    size_t room = graph->node_count + 1;
     CUgraphNode *space = calloc(PATIENCES * room, sizeof(CUgraphNode));
     sorter s = {.waiting = calloc(room, sizeof(size_t))};
     for (size_t i = 0; space && i < PATIENCES; i++)
         s.queues[i] = space + i * room;
-    CUresult result = space && s.waiting ? plan_in_order(p, &graph->nodes, &s) : CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = space && s.waiting ? plan_in_order(p, &s) : CUDA_ERROR_OUT_OF_MEMORY;
     free(space);
     free(s.waiting);
     return result;

@@ -56,49 +56,52 @@ static CUresult compare(matching *m, CUgraphNode old)
     CUgraphNode fresh = m->partners[old->index];
     if (old->before.count != fresh->before.count)
         return refuse(m, CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, fresh, NULL);
-    for (size_t i = 0; i < old->before.count; i++) {
-        if (!pair(m, old->before.at[i], fresh->before.at[i]))
-            return refuse(m, CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, fresh, fresh->before.at[i]);
+    const tw_dependency *is = TAILQ_FIRST(&fresh->before.all);
+    tw_each_dependency (was, old, before) {
+        if (!pair(m, was->from, is->from))
+            return refuse(m, CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, fresh, is->from);
+        is = TAILQ_NEXT(is, in_before);
     }
     return compare_actions(m, &old->action, fresh);
 }
 
-// The next node from `*at` on that nothing follows, or NULL.
-static CUgraphNode next_exit(const tw_nodes *nodes, size_t *at)
+// The first node from this one on that nothing follows, or NULL.
+static CUgraphNode first_exit(CUgraphNode node)
 {
-    while (*at < nodes->count && nodes->at[*at]->after.count)
-        ++*at;
-    return *at < nodes->count ? nodes->at[(*at)++] : NULL;
+    while (node && node->after.count)
+        node = TAILQ_NEXT(node, link);
+    return node;
 }
 
-static CUresult match(matching *m, tw_nodes *fresh, const tw_nodes *old)
+static CUresult match(matching *m, CUgraph fresh, CUgraph old)
 {
-    if (old->count != fresh->count)
+    if (old->node_count != fresh->node_count)
         return refuse(m, CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, NULL, NULL);
-    for (size_t i = 0, j = 0; i < old->count || j < fresh->count;) {
-        CUgraphNode was = next_exit(old, &i), is = next_exit(fresh, &j);
-        if (!was != !is || (was && !pair(m, was, is)))
+    for (CUgraphNode was = first_exit(TAILQ_FIRST(&old->nodes)), is = first_exit(TAILQ_FIRST(&fresh->nodes));
+         was || is; was = first_exit(TAILQ_NEXT(was, link)), is = first_exit(TAILQ_NEXT(is, link))) {
+        if (!was || !is || !pair(m, was, is))
             return refuse(m, CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, is, NULL);
     }
     // The old graph has no cycle, so this reaches all its nodes.
     while (m->unseen_count)
         TW_TRY(compare(m, m->unseen[--m->unseen_count]));
-    for (size_t i = 0; i < old->count && m->partners[i]; i++) {
-        CUgraphNode node = fresh->at[i] = m->partners[i];
-        node->index = i;
-        node->origin = old->at[i]->origin;
-        node->is_disabled = old->at[i]->is_disabled;
+    for (CUgraphNode was = TAILQ_FIRST(&old->nodes), is; was && (is = m->partners[was->index]);
+         was = TAILQ_NEXT(was, link)) {
+        TAILQ_REMOVE(&fresh->nodes, is, link);
+        TAILQ_INSERT_TAIL(&fresh->nodes, is, link);
+        is->origin = was->origin;
+        is->is_disabled = was->is_disabled;
     }
+    tw_graph_renumber(fresh);
     return CUDA_SUCCESS;
 }
 
 CUresult tw_graph_match(CUgraph clone, CUgraph old, CUgraphExecUpdateResultInfo *info)
 {
-    size_t room = old->nodes.count + 1;
+    size_t room = old->node_count + 1;
     matching m = {info, calloc(room, sizeof(CUgraphNode)), calloc(room, sizeof(bool)),
                   calloc(room, sizeof(CUgraphNode)), 0};
-    CUresult result = m.partners && m.is_taken && m.unseen ? match(&m, &clone->nodes, &old->nodes)
-                                                           : CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = m.partners && m.is_taken && m.unseen ? match(&m, clone, old) : CUDA_ERROR_OUT_OF_MEMORY;
     free(m.partners);
     free(m.is_taken);
     free(m.unseen);

@@ -149,6 +149,39 @@ static void a_graph_tells_its_shape(void **state)
     OK(cuGraphExecDestroy(executable) | cuGraphDestroy(graph) | cuGraphDestroy(clone));
 }
 
+static void many_nodes_can_be_destroyed(void **state)
+{
+    (void)state;
+    const size_t leaves = 5000;
+    CUgraph graph = new_graph(), clone;
+    CUdeviceptr word = new_words(1, 0);
+    CUgraphNode first = add_step(graph, NULL, word, 1), twin, left[3];
+    CUgraphNode *nodes = calloc(leaves, sizeof(CUgraphNode));
+    for (size_t i = 0; i < leaves; i++)
+        OK(cuGraphAddEmptyNode(&nodes[i], graph, &first, 1));
+    CUgraphNode last = add_step(graph, first, word, 2);
+    OK(cuGraphAddDependencies(graph, nodes, &last, NULL, 1));
+    OK(cuGraphClone(&clone, graph));
+    for (size_t i = 0; i < leaves; i++) {
+        OK(cuGraphNodeFindInClone(&twin, nodes[i], clone));
+        OK(cuGraphDestroyNode(twin));
+    }
+    FAILS(cuGraphNodeFindInClone(&twin, nodes[0], clone), INVALID_VALUE);
+    for (size_t i = 1; i < leaves; i++)
+        OK(cuGraphDestroyNode(nodes[i]));
+    size_t count = 3;
+    OK(cuGraphNodeGetDependencies(last, left, NULL, &count));
+    EQUAL(count == 2 && left[0] == first && left[1] == nodes[0], true);
+    const CUgraph both[] = {graph, clone};
+    for (size_t i = 0; i < 2; i++) {
+        CUgraphExec executable = instantiate(both[i]);
+        EQUAL(run_from_one(executable, word), 14);
+        OK(cuGraphExecDestroy(executable));
+    }
+    OK(cuGraphDestroy(graph) | cuGraphDestroy(clone));
+    free(nodes);
+}
+
 static void updates_affect_only_later_launches(void **state)
 {
     (void)state;
@@ -344,6 +377,7 @@ int test_graphs(void)
         API_TEST(every_kind_of_node_runs_in_order),
         API_TEST(random_graphs_respect_their_edges),
         API_TEST(a_graph_tells_its_shape),
+        API_TEST(many_nodes_can_be_destroyed),
         API_TEST(updates_affect_only_later_launches),
         API_TEST(an_update_pairs_nodes_by_their_edges),
         API_TEST(launches_of_one_graph_follow_each_other),
