@@ -45,11 +45,20 @@ static CUcontext context_of(CUgraph graph)
     return node ? node->action.context : NULL;
 }
 
-// Whether an executable graph has the graph's conditional handles, other than one that has `own`.
-static bool is_taken(CUgraph graph, const tw_condition *own)
+// Whether the graph's addresses belong to a parent, or to an instance other than `own`.
+static bool is_taken(CUgraph graph, CUgraph own)
 {
-    const tw_loan *loan = graph->conditions ? graph->conditions->loan : NULL;
-    return loan && loan->graphs > 1U + (own && own->loan == loan);
+    CUgraph instance = graph->instance;
+    return graph->is_child ? tw_graph_owns_addresses(graph)
+                           : instance != own && tw_handle_is(instance, TW_GRAPH) && instance->source == graph;
+}
+
+static void note_instance(CUgraph graph, CUgraph instance)
+{
+    if (!tw_graph_owns_addresses(graph))
+        return;
+    graph->instance = instance;
+    instance->source = graph;
 }
 
 // A change is planned when it is next needed, so that many changes cost one recording.
@@ -89,6 +98,7 @@ static bool has_inner_holdings(CUgraphNode node, const void *data)
 static void retire(CUgraph graph, CUcontext context)
 {
     tw_ticket ticket;
+    graph->source = NULL;
     if (!context || !(graph->holdings || tw_graph_search(graph, has_inner_holdings, NULL)) ||
         tw_backlog_add(context, NULL, &(tw_step){NULL, free_graph, &graph, sizeof(CUgraph), 0}, &ticket))
         tw_graph_free(graph);
@@ -116,7 +126,7 @@ TW_CALL(cuGraphInstantiateWithFlags, CUgraphExec *result, CUgraph graph, unsigne
     if (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH)
         return tw_unsupported("launching a graph from a kernel");
     if (is_taken(graph, NULL))
-        return tw_unsupported("a second instance of a graph with conditional nodes");
+        return tw_unsupported("a second instance of a graph with memory or conditional nodes");
     CUgraphExec made = tw_handle_new(TW_EXECUTABLE, sizeof *made, NULL);
     if (!made)
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -126,11 +136,13 @@ TW_CALL(cuGraphInstantiateWithFlags, CUgraphExec *result, CUgraph graph, unsigne
     pthread_mutex_init(&made->lock, NULL);
     CUresult failure = tw_graph_clone(graph, &made->graph);
     failure = failure ? failure : plan(made);
-    if (failure)
+    if (failure) {
         (void)cuGraphExecDestroy(made);
-    else
-        *result = made;
-    return failure;
+        return failure;
+    }
+    note_instance(graph, made->graph);
+    *result = made;
+    return CUDA_SUCCESS;
 }
 
 TW_CALL(cuGraphInstantiate_v2, CUgraphExec *result, CUgraph graph, CUgraphNode *culprit, char *log,
@@ -228,7 +240,7 @@ static CUresult replace(CUgraphExec executable, CUgraph *old, CUgraph fresh,
                         CUgraphExecUpdateResultInfo *info)
 {
     TW_TRY(tw_graph_check(fresh));
-    if (is_taken(fresh, (*old)->conditions))
+    if (is_taken(fresh, *old))
         return CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
     CUgraph clone;
     TW_TRY(tw_graph_clone(fresh, &clone));
@@ -239,6 +251,7 @@ static CUresult replace(CUgraphExec executable, CUgraph *old, CUgraph fresh,
     }
     info->result = CU_GRAPH_EXEC_UPDATE_SUCCESS;
     retire(*old, executable->context);
+    note_instance(fresh, clone);
     *old = clone;
     executable->is_planned = false;
     return CUDA_SUCCESS;

@@ -88,8 +88,8 @@ static void destroy_node(CUgraphNode node)
     tw_handle_free(node);
 }
 
-CUresult tw_graph_add(CUgraph graph, tw_action *action, const CUgraphNode *before,
-                      const CUgraphEdgeData *data, size_t count, CUgraphNode *added)
+static CUresult add_node(CUgraph graph, tw_action *action, const CUgraphNode *before,
+                         const CUgraphEdgeData *data, size_t count, CUgraphNode *added)
 {
     CUgraphNode node = tw_handle_new(TW_NODE, sizeof *node, NULL);
     if (!node) {
@@ -106,6 +106,58 @@ CUresult tw_graph_add(CUgraph graph, tw_action *action, const CUgraphNode *befor
     CUresult result = tw_graph_has(graph, before, count);
     for (size_t i = 0; !result && i < count; i++)
         result = add_dependency(before[i], node, data ? &data[i] : NULL);
+    if (result)
+        destroy_node(node);
+    else
+        *added = node;
+    return result;
+}
+
+static void keep_node(void *node)
+{
+    (void)node;
+}
+
+static int compare_memory_nodes(const void *left, const void *right)
+{
+    const tw_action *a = &((const struct CUgraphNode_st *)left)->action,
+                    *b = &((const struct CUgraphNode_st *)right)->action;
+    return a->loan != b->loan ? (a->loan > b->loan) - (a->loan < b->loan) : (int)a->is.type - (int)b->is.type;
+}
+
+static bool has_memory_node(CUgraph graph, tw_loan *loan, CUgraphNodeType type)
+{
+    return tfind(&(struct CUgraphNode_st){.action = {.is.type = type, .loan = loan}}, &graph->memory_nodes,
+                 compare_memory_nodes);
+}
+
+// An allocation is freed once by its own graph, or else at most once by each of any others.
+static CUresult admit_memory_node(CUgraphNode node)
+{
+    CUgraph graph = node->graph;
+    tw_loan *loan = node->action.loan;
+    enum tw_freer freer = TW_NO_GRAPH;
+    // Those of a body are refused when it is instantiated.
+    if (graph->is_child && !graph->is_body)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    if (node->action.is.type == CU_GRAPH_NODE_TYPE_MEM_FREE) {
+        freer = has_memory_node(graph, loan, CU_GRAPH_NODE_TYPE_MEM_ALLOC) ? TW_OWN_GRAPH : TW_OTHER_GRAPHS;
+        TW_REQUIRE((!loan->freed_in || loan->freed_in == freer) &&
+                   !has_memory_node(graph, loan, CU_GRAPH_NODE_TYPE_MEM_FREE));
+    }
+    if (!tsearch(node, &graph->memory_nodes, compare_memory_nodes))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    loan->freed_in = freer;
+    graph->has_memory = true;
+    return CUDA_SUCCESS;
+}
+
+CUresult tw_graph_add(CUgraph graph, tw_action *action, const CUgraphNode *before,
+                      const CUgraphEdgeData *data, size_t count, CUgraphNode *added)
+{
+    CUgraphNode node;
+    TW_TRY(add_node(graph, action, before, data, count, &node));
+    CUresult result = action->loan ? admit_memory_node(node) : CUDA_SUCCESS;
     if (result)
         destroy_node(node);
     else
@@ -135,6 +187,7 @@ void tw_graph_free(CUgraph graph)
     graph->is_orphaned = graph->is_in_capture;
     if (graph->is_orphaned)
         return;
+    tdestroy(graph->memory_nodes, keep_node);
     while (graph->node_count)
         destroy_node(TAILQ_FIRST(&graph->nodes));
     tw_holdings_free(graph);
@@ -160,6 +213,8 @@ TW_CALL(cuGraphDestroyNode, CUgraphNode node)
     // A capture may be about to add edges from it.
     if (node->graph->is_in_capture)
         return CUDA_ERROR_ILLEGAL_STATE;
+    if (node->graph->has_memory)
+        return CUDA_ERROR_NOT_SUPPORTED;
     destroy_node(node);
     return CUDA_SUCCESS;
 }
@@ -196,7 +251,7 @@ static CUresult fill_clone(CUgraph clone, CUgraph original, CUgraphNode *twins)
     tw_each_node (node, original) {
         tw_action action;
         TW_TRY(tw_action_copy(&action, &node->action));
-        TW_TRY(tw_graph_add(clone, &action, NULL, NULL, 0, &twins[node->index]));
+        TW_TRY(add_node(clone, &action, NULL, NULL, 0, &twins[node->index]));
         twins[node->index]->origin = node->serial;
         twins[node->index]->original = node;
     }
@@ -270,11 +325,6 @@ unsigned tw_graph_depth(CUgraph graph)
     return depth;
 }
 
-static void keep_node(void *node)
-{
-    (void)node;
-}
-
 static CUresult index_origins(CUgraph graph)
 {
     tw_each_node (node, graph) {
@@ -339,6 +389,8 @@ TW_CALL(cuGraphRemoveDependencies_v2, CUgraph graph, const CUgraphNode *from, co
 {
     TW_TRY(tw_graph_has(graph, from, count));
     TW_TRY(tw_graph_has(graph, to, count));
+    if (count && graph->has_memory)
+        return CUDA_ERROR_NOT_SUPPORTED;
     for (size_t i = 0; i < count; i++) {
         tw_dependency *edge = find_dependency(from[i], to[i]);
         TW_REQUIRE(edge && !memcmp(&edge->data, data ? &data[i] : &(CUgraphEdgeData){0}, sizeof *data));

@@ -54,6 +54,9 @@ struct CUgraph_st {
     TAILQ_HEAD(, CUgraphNode_st) nodes; // oldest first
     size_t node_count;
     void *origins;               // a search tree of the nodes that are clones, once one was looked for
+    void *memory_nodes;          // a search tree of those that allocate or free
+    bool has_memory;             // here or in a child, so that nothing can be removed
+    CUgraph instance, source;    // an executable graph's clone and its original, if they own addresses
     struct tw_holding *holdings; // of user objects
     tw_condition *conditions;
     size_t condition_count;

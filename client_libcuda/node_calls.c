@@ -45,6 +45,7 @@ TW_CALL(cuGraphAddNode_v2, CUgraphNode *node, CUgraph graph, const CUgraphNode *
         tw_graph_free(action.is.graph.graph);
         (*node)->action.is.graph.graph = given->graph.graph;
         given->graph.graph->is_child = true;
+        graph->has_memory |= given->graph.graph->has_memory;
     }
     return CUDA_SUCCESS;
 }
@@ -58,6 +59,8 @@ TW_CALL(cuGraphAddNode, CUgraphNode *node, CUgraph graph, const CUgraphNode *bef
 TW_CALL(cuGraphNodeSetParams, CUgraphNode node, CUgraphNodeParams *given)
 {
     TW_TRY(tw_node_check(node));
+    if (given && given->type == CU_GRAPH_NODE_TYPE_GRAPH)
+        TW_TRY(check_child(node->graph, given->graph.graph, false));
     return tw_action_change(&node->action, given);
 }
 

@@ -31,6 +31,12 @@ typedef struct tw_loan {
     uint64_t pointer, size;
     _Atomic bool in_use;
     _Atomic unsigned graphs; // nodes that name it, and keep its address whether or not it is in use
+    // Where it has had a free node. That of the graph which allocates it excludes all others, for good.
+    _Atomic enum tw_freer {
+        TW_NO_GRAPH,
+        TW_OWN_GRAPH,
+        TW_OTHER_GRAPHS
+    } freed_in;
     // Once it was returned.
     tw_ticket ticket;
     uint64_t stream_serial;

@@ -136,6 +136,12 @@ static void forbidden_calls_spoil_a_capture(void **state)
     OK(cuEventRecord(event, stream));
     FAILS(cuEventQuery(event), CAPTURED_EVENT);
     check_spoiled(stream);
+
+    stream = begin(CU_STREAM_NON_BLOCKING, CU_STREAM_CAPTURE_MODE_RELAXED);
+    OK(cuMemAllocAsync(&other, 4, stream));
+    OK(cuMemFreeAsync(other, stream));
+    FAILS(cuMemFreeAsync(other, stream), INVALID_VALUE);
+    check_spoiled(stream);
     EQUAL(read_word(word), 4);
 }
 

@@ -326,6 +326,57 @@ static CUresult move_graph(CUgraph parent, CUgraph child)
     return cuGraphAddNode(&(CUgraphNode){NULL}, parent, NULL, NULL, 0, &given);
 }
 
+static CUresult add_free(CUgraph graph, CUgraphNode before, CUdeviceptr pointer)
+{
+    return cuGraphAddMemFreeNode(&(CUgraphNode){NULL}, graph, before ? &before : NULL, before != NULL,
+                                 pointer);
+}
+
+static void an_allocation_is_freed_by_its_own_graph_or_by_others(void **state)
+{
+    (void)state;
+    CUgraph owner = new_graph(), second = new_graph(), third = new_graph();
+    CUgraphNode first, last;
+    CUdeviceptr kept = add_allocation(owner, &first), given = add_allocation(owner, &last);
+    // A call that fails frees nothing.
+    FAILS(add_free(second, first, kept), INVALID_VALUE);
+    OK(add_free(owner, first, kept));
+    FAILS(add_free(owner, first, kept), INVALID_VALUE);
+    FAILS(add_free(second, NULL, kept), INVALID_VALUE);
+    OK(add_free(second, NULL, given));
+    FAILS(add_free(second, NULL, given), INVALID_VALUE);
+    FAILS(add_free(owner, last, given), INVALID_VALUE);
+    OK(add_free(third, NULL, given));
+    size_t count;
+    OK(cuGraphGetNodes(owner, NULL, &count));
+    EQUAL(count, 3);
+    CUgraphExec executable = instantiate(owner);
+    OK(cuGraphDestroy(owner));
+    FAILS(add_free(third, NULL, kept), INVALID_VALUE);
+    OK(cuGraphExecDestroy(executable) | cuGraphDestroy(second) | cuGraphDestroy(third));
+}
+
+static void a_graph_with_memory_keeps_its_nodes_and_has_one_instance(void **state)
+{
+    (void)state;
+    CUgraph graph = new_graph(), parent = new_graph();
+    CUgraphNode allocation, empty;
+    CUdeviceptr word = add_allocation(graph, &allocation);
+    OK(cuGraphAddEmptyNode(&empty, graph, &allocation, 1));
+    FAILS(cuGraphRemoveDependencies(graph, &allocation, &empty, NULL, 1), NOT_SUPPORTED);
+    FAILS(cuGraphDestroyNode(empty), NOT_SUPPORTED);
+    for (int round = 0; round < 2; round++) {
+        CUgraphExec executable = instantiate(graph), second;
+        FAILS(cuGraphInstantiate(&second, graph, 0), NOT_SUPPORTED);
+        OK(cuGraphExecDestroy(executable));
+    }
+    OK(move_graph(parent, graph));
+    // CUDA's documentation names no error for these.
+    EQUAL(add_free(graph, empty, word) != CUDA_SUCCESS, true);
+    EQUAL(cuGraphInstantiate(&(CUgraphExec){NULL}, graph, 0) != CUDA_SUCCESS, true);
+    OK(cuGraphDestroy(parent));
+}
+
 static void a_moved_graph_has_one_parent(void **state)
 {
     (void)state;
@@ -383,6 +434,8 @@ int test_graphs(void)
         API_TEST(launches_of_one_graph_follow_each_other),
         API_TEST(graph_memory_lives_until_it_is_freed),
         API_TEST(a_graph_frees_what_a_destroyed_one_allocated),
+        API_TEST(an_allocation_is_freed_by_its_own_graph_or_by_others),
+        API_TEST(a_graph_with_memory_keeps_its_nodes_and_has_one_instance),
         API_TEST(a_moved_graph_has_one_parent),
         API_TEST(a_user_object_outlives_the_last_launch),
     };
