@@ -24,14 +24,15 @@ typedef struct edge {
 struct tw_entry {
     tw_ticket ticket;
     uint64_t stream_serial; // the stream itself may be destroyed meanwhile; 0 for none
-    bool is_legacy, is_blocking, is_tail, sends, holds_all;
+    bool is_legacy, is_blocking, sends;
     uint8_t urgency; // the higher, the sooner
     bool is_running; // closing does not wait for a host function, and so must leave its entry alone
     size_t leaders;  // still held
     edge *followers;
     uint64_t number; // the last command that comes before it
     size_t size, whole_size;
-    LIST_ENTRY(tw_entry) in_tails;
+    bool is_loose[TW_SCOPES];
+    LIST_ENTRY(tw_entry) in_loose[TW_SCOPES];
     STAILQ_ENTRY(tw_entry) in_queue;
     tw_task *task;
     tw_kept_command kept;
@@ -63,6 +64,22 @@ static entry *held_entry(tw_backlog *backlog, tw_ticket ticket)
 {
     const outcome *found = outcome_of(backlog, ticket);
     return found ? found->held : NULL;
+}
+
+static void add_loose(tw_backlog *backlog, entry *item, tw_scope scope)
+{
+    LIST_INSERT_HEAD(&backlog->loose[scope].all, item, in_loose[scope]);
+    backlog->loose[scope].count++;
+    item->is_loose[scope] = true;
+}
+
+static void remove_loose(tw_backlog *backlog, entry *item, tw_scope scope)
+{
+    if (!item->is_loose[scope])
+        return;
+    LIST_REMOVE(item, in_loose[scope]);
+    backlog->loose[scope].count--;
+    item->is_loose[scope] = false;
 }
 
 static bool make_room(CUcontext context)
@@ -160,8 +177,8 @@ static void release(CUcontext context, entry *first)
                 STAILQ_INSERT_TAIL(&next.queues[follower->urgency], follower, in_queue);
         }
         *outcome_of(backlog, item->ticket) = (outcome){.number = item->number};
-        if (item->is_tail)
-            LIST_REMOVE(item, in_tails);
+        for (tw_scope scope = 0; scope < TW_SCOPES; scope++)
+            remove_loose(backlog, item, scope);
         backlog->bytes -= item->whole_size;
         backlog->count--;
         free(item);
@@ -226,38 +243,59 @@ void tw_backlog_clear(tw_backlog *backlog)
     backlog->start = backlog->end = backlog->room = backlog->bytes = backlog->ready_count = 0;
     backlog->count = 0;
     backlog->epoch++;
-    LIST_INIT(&backlog->tails);
+    memset(backlog->loose, 0, sizeof backlog->loose);
     STAILQ_INIT(&backlog->ready);
     pthread_cond_broadcast(&backlog->moved);
     pthread_mutex_unlock(&backlog->lock);
 }
 
-static bool comes_before(const entry *tail, CUstream stream)
+// What a new entry must follow: a few entries, which may be NULL, and perhaps a whole scope.
+typedef struct leaders {
+    entry *few[4];
+    tw_scope scope; // TW_SCOPES for none
+    size_t count;
+} leaders;
+
+// A wandering stream has forgotten its last entry. If that is not loose, the legacy stream's stands for it.
+static entry *last_entry(tw_backlog *backlog, CUstream stream)
 {
-    return !stream || tail->stream_serial == stream->serial ||
-           (tail->holds_all && stream != &stream->handle.context->side_stream) ||
-           (tail->is_blocking && tw_is_blocking(stream) && (tail->is_legacy || tw_is_legacy(stream)));
+    if (!stream->wanders || stream->last_held)
+        return held_entry(backlog, stream->last_held);
+    entry *item = LIST_FIRST(&backlog->loose[TW_BLOCKING_STREAMS].all);
+    while (item && item->stream_serial != stream->serial)
+        item = LIST_NEXT(item, in_loose[TW_BLOCKING_STREAMS]);
+    return item;
 }
 
-static size_t count_leaders(const tw_backlog *backlog, CUstream stream)
+static leaders leaders_of(CUcontext context, CUstream stream, tw_ticket after)
 {
-    size_t count = 0;
-    for (const entry *tail = LIST_FIRST(&backlog->tails); tail; tail = LIST_NEXT(tail, in_tails))
-        count += comes_before(tail, stream);
-    return count;
+    tw_backlog *backlog = &context->backlog;
+    leaders found = {{held_entry(backlog, after)},
+                     .scope = !stream                ? TW_ALL_STREAMS
+                              : tw_is_legacy(stream) ? TW_BLOCKING_STREAMS
+                                                     : TW_SCOPES};
+    if (stream && stream != &context->side_stream)
+        found.few[1] = held_entry(backlog, backlog->last_holder);
+    if (found.scope == TW_SCOPES) {
+        found.few[2] = last_entry(backlog, stream);
+        found.few[3] = tw_is_blocking(stream) ? last_entry(backlog, &context->legacy_stream) : NULL;
+    } else {
+        found.count = backlog->loose[found.scope].count;
+    }
+    for (size_t i = 0; i < TW_COUNT(found.few); i++)
+        found.count += found.few[i] != NULL;
+    return found;
 }
 
-static entry *new_entry(CUstream stream, const tw_step *step, size_t leaders)
+static entry *new_entry(CUstream stream, const tw_step *step, size_t edges)
 {
-    size_t whole_size = sizeof(entry) + tw_align_up(step->size, sizeof(edge)) + leaders * sizeof(edge);
+    size_t whole_size = sizeof(entry) + tw_align_up(step->size, sizeof(edge)) + edges * sizeof(edge);
     entry *item = malloc(whole_size);
     if (!item)
         return NULL;
     *item = (entry){.stream_serial = stream ? stream->serial : 0,
                     .is_legacy = stream && tw_is_legacy(stream),
                     .is_blocking = stream && tw_is_blocking(stream),
-                    .is_tail = stream != NULL,
-                    .holds_all = stream && stream->holds_all,
                     .urgency = stream ? (uint8_t)-stream->priority : 0,
                     .sends = step->command != NULL,
                     .size = step->size,
@@ -277,48 +315,64 @@ static void follow(entry *item, entry *leader)
     leader->followers = added;
 }
 
-static void follow_tails(tw_backlog *backlog, entry *item, CUstream stream)
+// The entry then stands for its leaders.
+static void follow_in_turn(tw_backlog *backlog, entry *item, entry *leader)
 {
-    for (entry *tail = LIST_FIRST(&backlog->tails), *next; tail; tail = next) {
-        next = LIST_NEXT(tail, in_tails);
-        if (comes_before(tail, stream))
-            follow(item, tail);
-        if (tail->stream_serial == item->stream_serial) {
-            LIST_REMOVE(tail, in_tails);
-            tail->is_tail = false;
-        }
+    follow(item, leader);
+    remove_loose(backlog, leader, TW_ALL_STREAMS);
+    if (item->is_legacy || item->stream_serial == leader->stream_serial)
+        remove_loose(backlog, leader, TW_BLOCKING_STREAMS);
+}
+
+static void take_turn(tw_backlog *backlog, entry *item, const leaders *before)
+{
+    for (size_t i = 0; i < TW_COUNT(before->few); i++) {
+        if (before->few[i])
+            follow_in_turn(backlog, item, before->few[i]);
     }
-    if (item->is_tail)
-        LIST_INSERT_HEAD(&backlog->tails, item, in_tails);
+    while (before->scope != TW_SCOPES && backlog->loose[before->scope].count)
+        follow_in_turn(backlog, item, LIST_FIRST(&backlog->loose[before->scope].all));
+    add_loose(backlog, item, TW_ALL_STREAMS);
+    if (item->is_blocking)
+        add_loose(backlog, item, TW_BLOCKING_STREAMS);
+}
+
+// Gives the step an entry and a ticket, but no leaders yet.
+static CUresult admit(CUcontext context, CUstream stream, const tw_step *step, size_t edges, entry **result)
+{
+    tw_backlog *backlog = &context->backlog;
+    if (step->task && !backlog->threads && !add_thread(context))
+        return CUDA_ERROR_OPERATING_SYSTEM;
+    entry *item = *result = make_room(context) ? new_entry(stream, step, edges) : NULL;
+    if (!item)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    const outcome *previous = stream ? outcome_of(backlog, stream->last_held) : NULL;
+    item->number = TW_MAX(tw_sent_work(context, stream), previous ? previous->number : 0);
+    item->ticket = backlog->first + (backlog->end - backlog->start);
+    backlog->outcomes[backlog->end++] = (outcome){.held = item};
+    backlog->bytes += item->whole_size;
+    backlog->count++;
+    return CUDA_SUCCESS;
 }
 
 static CUresult add(CUcontext context, CUstream stream, const tw_step *step, tw_ticket *ticket)
 {
     tw_backlog *backlog = &context->backlog;
-    while (backlog->bytes > MAX_BYTES && count_leaders(backlog, stream))
+    while (backlog->bytes > MAX_BYTES && leaders_of(context, stream, 0).count)
         pthread_cond_wait(&backlog->moved, &backlog->lock);
     TW_TRY(context->link.fault);
-    entry *awaited = held_entry(backlog, step->after);
-    size_t leaders = count_leaders(backlog, stream) + (awaited != NULL);
-    if (!leaders && !step->task)
+    const leaders before = leaders_of(context, stream, step->after);
+    if (!before.count && !step->task)
         return CUDA_SUCCESS;
-    if (step->task && !backlog->threads && !add_thread(context))
-        return CUDA_ERROR_OPERATING_SYSTEM;
-    entry *item = make_room(context) ? new_entry(stream, step, leaders) : NULL;
-    if (!item)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    const outcome *previous = stream ? outcome_of(backlog, stream->last_held) : NULL;
-    item->number = TW_MAX(tw_sent_work(context, stream), previous ? previous->number : 0);
-    *ticket = item->ticket = backlog->first + (backlog->end - backlog->start);
+    entry *item;
+    TW_TRY(admit(context, stream, step, before.count, &item));
+    *ticket = item->ticket;
     if (stream)
         stream->last_held = item->ticket;
-    backlog->outcomes[backlog->end++] = (outcome){.held = item};
-    backlog->bytes += item->whole_size;
-    backlog->count++;
-    if (awaited)
-        follow(item, awaited);
-    follow_tails(backlog, item, stream);
-    if (!leaders)
+    if (stream && stream->holds_all)
+        backlog->last_holder = item->ticket;
+    take_turn(backlog, item, &before);
+    if (!before.count)
         offer(context, item);
     return CUDA_SUCCESS;
 }
@@ -328,20 +382,30 @@ CUresult tw_backlog_add(CUcontext context, CUstream stream, const tw_step *step,
     *ticket = 0;
     if (!context->backlog.count && !step->task)
         return CUDA_SUCCESS;
-    pthread_mutex_lock(&context->backlog.lock);
-    CUresult result = add(context, stream, step, ticket);
-    pthread_mutex_unlock(&context->backlog.lock);
-    return result;
+    TW_LOCK(&context->backlog.lock);
+    return add(context, stream, step, ticket);
+}
+
+CUresult tw_backlog_defer(CUcontext context, tw_task *task, const void *data, size_t size)
+{
+    TW_LOCK(&context->backlog.lock);
+    tw_ticket end = 0;
+    entry *item;
+    TW_TRY(add(context, NULL, &(tw_step){0}, &end));
+    TW_TRY(admit(context, NULL, &(tw_step){.task = task, .bytes = data, .size = size}, 1, &item));
+    if (end)
+        follow(item, held_entry(&context->backlog, end));
+    else
+        offer(context, item);
+    return CUDA_SUCCESS;
 }
 
 bool tw_backlog_holds(CUcontext context, CUstream stream)
 {
     if (!context->backlog.count)
         return false;
-    pthread_mutex_lock(&context->backlog.lock);
-    bool holds = count_leaders(&context->backlog, stream);
-    pthread_mutex_unlock(&context->backlog.lock);
-    return holds;
+    TW_LOCK(&context->backlog.lock);
+    return leaders_of(context, stream, 0).count;
 }
 
 void tw_backlog_cancel(CUcontext context, tw_ticket ticket)
@@ -360,7 +424,7 @@ tw_ticket tw_backlog_number(CUcontext context, tw_ticket ticket, uint64_t deadli
     if (!(ticket & TW_HELD))
         return ticket;
     tw_backlog *backlog = &context->backlog;
-    struct timespec end = {(time_t)(deadline / TW_SECOND), (long)(deadline % TW_SECOND)};
+    const struct timespec end = tw_timespec(deadline);
     pthread_mutex_lock(&backlog->lock);
     while (held_entry(backlog, ticket) && tw_now() < deadline)
         pthread_cond_clockwait(&backlog->moved, &backlog->lock, CLOCK_MONOTONIC, &end);

@@ -26,6 +26,18 @@ typedef struct tw_step {
     tw_ticket after; // of the same context; may be 0
 } tw_step;
 
+// Entries for which no later one stands yet. Following only those keeps the edges few.
+typedef struct tw_loose_ends {
+    LIST_HEAD(, tw_entry) all;
+    size_t count;
+} tw_loose_ends;
+
+typedef enum tw_scope {
+    TW_ALL_STREAMS,
+    TW_BLOCKING_STREAMS,
+    TW_SCOPES
+} tw_scope;
+
 typedef struct tw_backlog {
     _Atomic size_t count; // while it is 0, nobody needs the lock
     pthread_mutex_t lock;
@@ -36,7 +48,8 @@ typedef struct tw_backlog {
     struct tw_outcome *outcomes;
     uint64_t first;
     size_t start, end, room;
-    LIST_HEAD(, tw_entry) tails;   // each held stream's last entry
+    tw_loose_ends loose[TW_SCOPES];
+    tw_ticket last_holder;         // of the entries that hold all streams
     STAILQ_HEAD(, tw_entry) ready; // tasks that wait for a thread
     unsigned ready_count, threads, free_threads;
 } tw_backlog;
@@ -45,10 +58,13 @@ void tw_backlog_init(tw_backlog *backlog);
 // Drops everything and ends all waits. Comes after the link was broken.
 void tw_backlog_clear(tw_backlog *backlog);
 
-// The rest need the context entered. A NULL stream stands for all work so far, and holds nothing back.
+// The rest need the context entered. A NULL stream stands for all work so far, and holds nothing back; its
+// step must be a mere point.
 
 // Gives the ticket 0, and keeps nothing, when the step is no task and need not wait.
 CUresult tw_backlog_add(CUcontext context, CUstream stream, const tw_step *step, tw_ticket *ticket);
+// Queues a task that follows all work so far, and that nothing waits for.
+CUresult tw_backlog_defer(CUcontext context, tw_task *task, const void *data, size_t size);
 bool tw_backlog_holds(CUcontext context, CUstream stream);
 // Keeps a held command from being sent.
 void tw_backlog_cancel(CUcontext context, tw_ticket ticket);

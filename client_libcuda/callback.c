@@ -20,9 +20,10 @@ bool tw_in_callback(void)
 static uint64_t take_turn(CUcontext context)
 {
     pthread_mutex_lock(&lock);
-    for (uint64_t end; tw_now() < (end = context->callback_turn);)
-        pthread_cond_clockwait(&turn_over, &lock, CLOCK_MONOTONIC,
-                               &(struct timespec){(time_t)(end / TW_SECOND), (long)(end % TW_SECOND)});
+    while (tw_now() < context->callback_turn) {
+        const struct timespec end = tw_timespec(context->callback_turn);
+        pthread_cond_clockwait(&turn_over, &lock, CLOCK_MONOTONIC, &end);
+    }
     uint64_t turn = context->callback_turn = tw_now() + TURN;
     pthread_mutex_unlock(&lock);
     return turn;

@@ -97,10 +97,9 @@ static bool has_inner_holdings(CUgraphNode node, const void *data)
 // Its user objects must outlive the launches that are under way.
 static void retire(CUgraph graph, CUcontext context)
 {
-    tw_ticket ticket;
     graph->source = NULL;
     if (!context || !(graph->holdings || tw_graph_search(graph, has_inner_holdings, NULL)) ||
-        tw_backlog_add(context, NULL, &(tw_step){NULL, free_graph, &graph, sizeof(CUgraph), 0}, &ticket))
+        tw_backlog_defer(context, free_graph, &graph, sizeof(CUgraph)))
         tw_graph_free(graph);
 }
 

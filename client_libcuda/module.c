@@ -122,9 +122,8 @@ static void unload_in_turn(CUmodule module)
 {
     CUcontext owner = module->handle.context, context TW_ENTERED = NULL;
     CUresult status = tw_enter(owner, &context);
-    tw_ticket ticket;
     if (!status && (module->managed || tw_backlog_holds(owner, NULL)))
-        (void)tw_backlog_add(owner, NULL, &(tw_step){NULL, unload, &module, sizeof(CUmodule), 0}, &ticket);
+        (void)tw_backlog_defer(owner, unload, &module, sizeof(CUmodule));
     else
         (void)unload(owner, &module, status);
 }

@@ -324,11 +324,9 @@ void tw_plan_free(tw_plan *plan, CUcontext context)
 {
     for (size_t i = 0; context && i < plan->count; i++) {
         tw_handle **recording = &plan->steps[i].recording;
-        tw_ticket ticket;
         // A replay that is still held needs it. If this fails, it stays until the context ends.
         if (*recording && tw_backlog_holds(context, NULL))
-            (void)tw_backlog_add(context, NULL, &(tw_step){NULL, forget, recording, sizeof(tw_handle *), 0},
-                                 &ticket);
+            (void)tw_backlog_defer(context, forget, recording, sizeof(tw_handle *));
         else if (*recording)
             (void)forget(context, recording, CUDA_SUCCESS);
     }

@@ -17,4 +17,9 @@ static inline uint64_t tw_now(void)
     return (uint64_t)now.tv_sec * TW_SECOND + (uint64_t)now.tv_nsec;
 }
 
+static inline struct timespec tw_timespec(uint64_t nanoseconds)
+{
+    return (struct timespec){(time_t)(nanoseconds / TW_SECOND), (long)(nanoseconds % TW_SECOND)};
+}
+
 #endif

@@ -65,6 +65,52 @@ static void host_functions_of_many_streams_take_turns(void **state)
     EQUAL(counter, 100);
 }
 
+// If each entry kept an edge for every held stream, they would fill the queue before the gate is posted.
+static void thousands_of_streams_can_be_held(void **state)
+{
+    (void)state;
+    // CUDA's own queues are shorter.
+    const unsigned count = on_telewarp() ? 6000 : 8;
+    CUdeviceptr word = new_words(1, 0);
+    CUstream held = new_stream(CU_STREAM_NON_BLOCKING), last = NULL;
+    CUevent opened = new_event(CU_EVENT_DISABLE_TIMING), all = new_event(CU_EVENT_DISABLE_TIMING);
+    sem_t gate;
+    hold(held, &gate);
+    OK(cuEventRecord(opened, held));
+    for (unsigned i = 0; i < count; i++)
+        OK(cuStreamWaitEvent(last = new_stream(CU_STREAM_DEFAULT), opened, 0));
+    OK(cuMemsetD32Async(word, 7, 1, last));
+    for (unsigned i = 0; i < count; i++)
+        OK(cuEventRecord(opened, NULL) | cuCtxRecordEvent(context, all));
+    FAILS(cuEventQuery(opened), NOT_READY);
+    FAILS(cuEventQuery(all), NOT_READY);
+    sem_post(&gate);
+    OK(cuEventSynchronize(all));
+    OK(cuStreamQuery(last));
+    EQUAL(read_word(word), 7);
+}
+
+static void a_per_thread_stream_stays_held_while_its_thread_is_away(void **state)
+{
+    (void)state;
+    CUdeviceptr word = new_words(1, 1);
+    CUcontext other;
+    sem_t gate;
+    OK(launch_step(step, NULL, word, 0));
+    OK(cuCtxCreate(&other, NULL, 0, 0));
+    OK(cuCtxPopCurrent(NULL));
+    hold(CU_STREAM_PER_THREAD, &gate);
+    OK(launch_step(step, CU_STREAM_PER_THREAD, word, 1));
+    OK(cuCtxPushCurrent(other));
+    OK(cuStreamQuery(CU_STREAM_PER_THREAD));
+    OK(cuCtxPopCurrent(NULL));
+    FAILS(cuStreamQuery(CU_STREAM_PER_THREAD), NOT_READY);
+    OK(launch_step(step, CU_STREAM_PER_THREAD, word, 2));
+    sem_post(&gate);
+    EQUAL(read_word(word), 3 * 10 + 2);
+    OK(cuCtxDestroy(other));
+}
+
 static void a_stream_waits_for_a_value(void **state)
 {
     (void)state;
@@ -277,6 +323,8 @@ int test_order(void)
         API_TEST(a_held_stream_leaves_the_others_running),
         API_TEST(a_host_function_can_wait_for_another),
         API_TEST(host_functions_of_many_streams_take_turns),
+        API_TEST(thousands_of_streams_can_be_held),
+        API_TEST(a_per_thread_stream_stays_held_while_its_thread_is_away),
         API_TEST(a_stream_waits_for_a_value),
         API_TEST(a_stream_waits_for_the_host),
         API_TEST(an_event_is_done_before_later_work),
