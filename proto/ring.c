@@ -109,7 +109,7 @@ bool tw_ring_put_frame(tw_ring *ring, const tw_frame *frame)
 void tw_ring_await_worker(const tw_ring *ring, const _Atomic uint64_t *counter, uint64_t seen,
                           uint64_t timeout)
 {
-    struct timespec limit = {(time_t)(timeout / TW_SECOND), (long)(timeout % TW_SECOND)};
+    struct timespec limit = tw_timespec(timeout);
     // The low bit says that someone sleeps. The worker clears it by adding one, so the word never repeats.
     uint32_t word = atomic_fetch_or(&ring->shared->clients_asleep, 1) | 1;
     if (atomic_load(counter) == seen)
