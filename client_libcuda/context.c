@@ -140,11 +140,10 @@ static CUresult activate(CUcontext context)
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     tw_error error;
-    if (!tw_link_open(&context->link, tw_driver.devices[context->device], window, &error)) {
+    if (!tw_link_open(&context->link, tw_driver.devices[context->device], window, &context->flags, &error)) {
         munmap((void *)window, TW_WINDOW_BYTES);
         return tw_report(&error);
     }
-    context->link.sleeps_at_once = context->flags & CU_CTX_SCHED_BLOCKING_SYNC;
     context->serial = tw_unique_number();
     tw_streams_init(context);
     context->cache_config = CU_FUNC_CACHE_PREFER_NONE;

@@ -36,7 +36,6 @@ static CUresult set_flags(CUcontext context, unsigned flags)
 {
     TW_REQUIRE(flags <= CU_CTX_FLAGS_MASK);
     context->flags = flags;
-    context->link.sleeps_at_once = flags & CU_CTX_SCHED_BLOCKING_SYNC;
     return CUDA_SUCCESS;
 }
 

@@ -18,7 +18,8 @@ enum {
 
 Tw__Nothing tw_nothing = TW__NOTHING__INIT;
 
-bool tw_link_open(tw_link *link, const Tw__Device *device, uint64_t window, tw_error *error)
+bool tw_link_open(tw_link *link, const Tw__Device *device, uint64_t window,
+                  const _Atomic unsigned *context_flags, tw_error *error)
 {
     tw_opened opened;
     const char *server = tw_server_of(&tw_driver, device);
@@ -29,6 +30,7 @@ bool tw_link_open(tw_link *link, const Tw__Device *device, uint64_t window, tw_e
                       .socket = opened.socket,
                       .ring = {.shared = tw_memory_map(opened.memory, TW_SHARED_BYTES, NULL, error),
                                .doorbell = opened.doorbell},
+                      .context_flags = context_flags,
                       .staging = opened.staging,
                       .send_lock = PTHREAD_MUTEX_INITIALIZER,
                       .call_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -121,7 +123,7 @@ static CUresult check_alive(tw_link *link)
 
 static bool spin_on(const tw_link *link, tw_spin *spin)
 {
-    return !link->sleeps_at_once && tw_spin_on(spin);
+    return !(*link->context_flags & CU_CTX_SCHED_BLOCKING_SYNC) && tw_spin_on(spin);
 }
 
 // One turn of a wait for the worker to move `counter` away from `seen`.

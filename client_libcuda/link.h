@@ -13,8 +13,8 @@ typedef struct tw_link {
     int socket;
     tw_ring ring;
     tw_spin spin;
-    _Atomic bool sleeps_at_once; // in place of spinning
-    uint64_t staging;            // the worker's pointer to the staging space
+    const _Atomic unsigned *context_flags; // may ask for sleeping in place of spinning
+    uint64_t staging;                      // the worker's pointer to the staging space
     pthread_mutex_t send_lock, call_lock, collect_lock;
     _Atomic uint64_t sent;       // the number of the last command
     _Atomic CUresult fault;      // sticky
@@ -35,7 +35,8 @@ typedef struct tw_link {
     }
 extern Tw__Nothing tw_nothing;
 
-bool tw_link_open(tw_link *link, const Tw__Device *device, uint64_t window, tw_error *error);
+bool tw_link_open(tw_link *link, const Tw__Device *device, uint64_t window,
+                  const _Atomic unsigned *context_flags, tw_error *error);
 // Makes every present and later use fail.
 void tw_link_break(tw_link *link);
 // The same with another error, which the message explains unless there was an earlier one.
