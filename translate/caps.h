@@ -129,6 +129,12 @@ static inline bool tw_has(const tw_caps *caps, tw_feature feature)
     return caps->features >> feature & 1;
 }
 
+// Whether it has some exact f32 fma.
+static inline bool tw_fuses32(const tw_caps *caps)
+{
+    return tw_has(caps, TW_HAS_FMA32) || tw_has(caps, TW_HAS_CONTRACT32);
+}
+
 static inline void tw_caps_set(tw_caps *caps, tw_feature feature, bool present)
 {
     caps->features = (caps->features & ~((uint64_t)1 << feature)) | (uint64_t)present << feature;

@@ -45,6 +45,11 @@ typedef struct tw_place {
     uint64_t offset;
 } tw_place;
 
+static inline uint64_t tw_place_address(tw_place place)
+{
+    return place.memory->address + place.offset;
+}
+
 // The same place, in an allocation of the driver's.
 static inline tw_place tw_place_resolve(tw_place place)
 {

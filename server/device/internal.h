@@ -155,11 +155,6 @@ static inline tw_place tw_place_add(tw_place place, uint64_t bytes)
     return (tw_place){place.memory, place.offset + bytes};
 }
 
-static inline uint64_t tw_place_address(tw_place place)
-{
-    return place.memory->address + place.offset;
-}
-
 static inline bool tw_kernels_reach(const tw_context *context, const tw_memory *memory)
 {
     return !memory->host || context->info.maps_host_memory;

@@ -10,7 +10,7 @@ enum {
     // Behind a kernel, another kernel brings this much to the host sooner than a GPU's copy engine does.
     SMALL_DOWNLOAD_BYTES = 64 << 10,
     VECTOR_BYTES = 16,
-    BOUNCE_BYTES = 16 << 20,
+    OVERLAP_BYTES = 16 << 20,
 };
 
 // Finds `height` rows that lie within one segment.
@@ -139,11 +139,11 @@ static bool copy_row(tw_context *context, uint32_t stream, tw_order order, tw_pl
         copy_apart(context, stream, order, to, from, size);
         return true;
     }
-    if (!tw_scratch_reserve(context, TW_MIN(size, BOUNCE_BYTES), error))
+    if (!tw_scratch_reserve(context, TW_MIN(size, OVERLAP_BYTES), error))
         return false;
     tw_place scratch = {&context->scratch, 0};
-    for (uint64_t done = 0; done < size; done += BOUNCE_BYTES) {
-        uint64_t piece = TW_MIN(size - done, BOUNCE_BYTES);
+    for (uint64_t done = 0; done < size; done += OVERLAP_BYTES) {
+        uint64_t piece = TW_MIN(size - done, OVERLAP_BYTES);
         uint64_t offset = to.offset < from.offset ? done : size - done - piece;
         copy_apart(context, 0, TW_AFTER, scratch, tw_place_add(from, offset), piece);
         copy_apart(context, 0, TW_AFTER, tw_place_add(to, offset), scratch, piece);

@@ -142,7 +142,9 @@ tw_values tw_call_builtin(tw_front *f, tw_word name, tw_values arguments)
             tw_append_words(ir, &results, result);
         return results;
     }
-    if (memmem(name.text, name.length, "cuda", 4))
+    // The device's runtime has C's names.
+    const char *found = memmem(name.text, name.length, "cuda", 4);
+    if (found && found == name.text + strspn(name.text, "_"))
         tw_unsupported(f, "'%.*s' belongs to dynamic parallelism, which is not supported", TW_WORD(name));
     else
         tw_unsupported(f, "no linked module defines '%.*s'", TW_WORD(name));

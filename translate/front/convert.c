@@ -70,15 +70,9 @@ static void move(tw_front *f, tw_ir *ir)
         tw_write_operand(f, &to[i], f->types[0], values[i]);
 }
 
-// Clamps `x`, in its own width, to the range of `to`.
 static tw_value *saturate(tw_ir *ir, tw_value *x, bool is_signed, tw_data to)
 {
-    const uint64_t most = tw_ones(to.kind == 's' ? to.bits - 1U : to.bits);
-    if (is_signed && (to.kind == 'u' || to.bits < tw_bits(x->type)))
-        x = SMAX(x, to.kind == 'u' ? 0 : ~most);
-    if (most >= tw_ones(tw_bits(x->type) - is_signed))
-        return x;
-    return is_signed ? SMIN(x, most) : UMIN(x, most);
+    return tw_saturate(ir, x, is_signed, to.bits, to.kind == 's');
 }
 
 static void convert_and_pack(tw_front *f, tw_ir *ir)

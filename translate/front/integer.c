@@ -10,7 +10,7 @@ enum {
 
 static tw_value *saturate32(tw_ir *ir, tw_value *wide)
 {
-    return LOW(SMIN(SMAX(wide, INT32_MIN), INT32_MAX));
+    return LOW(tw_saturate(ir, wide, true, 32, true));
 }
 
 // As in the hardware, a subtraction adds the complement, and so its carry is set when it does not borrow.

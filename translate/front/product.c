@@ -103,7 +103,7 @@ static tw_value *add_term(tw_ir *ir, const tw_product *p, tw_value *sum, tw_valu
     if (sum->type == TW_I32)
         return ADD(sum, MUL(x, y));
     // Products of the narrow types are exact in f32, so an fma is not worth emulating.
-    if (sum->type == TW_F32 && !tw_has(&ir->caps, TW_HAS_FMA32) && !tw_has(&ir->caps, TW_HAS_CONTRACT32))
+    if (sum->type == TW_F32 && !tw_fuses32(&ir->caps))
         return FADD(sum, FMUL(x, y));
     return tw_rounded(ir, TW_FMA, p->rounding, x, y, sum);
 }

@@ -17,7 +17,7 @@ static blend start_blend(tw_ir *ir)
 // The products here are exact, so it is only quicker to fuse them.
 static tw_value *add_product(tw_ir *ir, tw_value *sum, tw_value *x, tw_value *y)
 {
-    const bool fuses = tw_has(&ir->caps, TW_HAS_FMA32) || tw_has(&ir->caps, TW_HAS_CONTRACT32);
+    const bool fuses = tw_fuses32(&ir->caps);
     return fuses ? FMA(x, y, sum) : FADD(sum, FMUL(x, y));
 }
 

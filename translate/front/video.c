@@ -90,12 +90,6 @@ static operation take_operation(tw_front *f, int op)
     return o;
 }
 
-static tw_value *saturate(tw_ir *ir, tw_value *x, unsigned bits, bool is_signed)
-{
-    const uint64_t most = tw_ones(bits - is_signed);
-    return SMAX(SMIN(x, most), is_signed ? ~most : 0);
-}
-
 // Exact, since the operands are narrower than their type.
 static tw_value *compute(tw_ir *ir, const operation *o, tw_value *a, tw_value *b)
 {
@@ -134,7 +128,7 @@ static void scalar(tw_front *f, tw_ir *ir)
     tw_value *a = read_part(f, 1, o.is_signed[1], NULL), *b = read_part(f, 2, o.is_signed[2], NULL);
     tw_value *x = compute(ir, &o, a, b);
     if (o.saturates)
-        x = saturate(ir, x, target.bits, o.is_signed[0]);
+        x = tw_saturate(ir, x, true, target.bits, o.is_signed[0]);
     if (then >= 0 && selector.length)
         tw_invalid(f, "a merge excludes a second operation");
     if (then >= 0 || selector.length || f->at->operand_count > 3) {
@@ -163,7 +157,7 @@ static void multiply_add(tw_front *f, tw_ir *ir)
         x = UMIN(x, INT64_MAX / 2);
     x = negates_product ? SUB(c, x) : negates_addend ? SUB(x, c) : ADD(ADD(x, c), adds_one);
     x = SAR(x, shifts[tw_choose(f, "shr7 shr15") + 1]);
-    tw_write(f, 0, TW_B32, LOW(o.saturates ? saturate(ir, x, 32, is_signed) : x));
+    tw_write(f, 0, TW_B32, LOW(o.saturates ? tw_saturate(ir, x, true, 32, is_signed) : x));
 }
 
 // The digits of a selector such as .b7250, the last one first. Gives their number, or 0 if it is malformed.
@@ -215,7 +209,7 @@ static void packed(tw_front *f, tw_ir *ir)
     for (unsigned i = 0; i < target_count; i++) {
         tw_value *x = compute(ir, &o, elements[0][targets[i]], elements[1][targets[i]]);
         if (o.saturates)
-            x = saturate(ir, x, bits, o.is_signed[0]);
+            x = tw_saturate(ir, x, true, bits, o.is_signed[0]);
         word = accumulates ? ADD(word, x) : merge(ir, word, (part){bits, targets[i] * bits}, x);
         is_mask &= !i || targets[i] > targets[i - 1];
     }

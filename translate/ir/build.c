@@ -67,6 +67,16 @@ tw_value *tw_extend(tw_ir *ir, tw_value *x, unsigned bits, bool is_signed)
     return is_signed ? SAR(SHL(x, spare), spare) : AND(x, tw_ones(bits));
 }
 
+tw_value *tw_saturate(tw_ir *ir, tw_value *x, bool is_signed, unsigned bits, bool to_signed)
+{
+    const uint64_t most = tw_ones(bits - to_signed);
+    if (is_signed && (!to_signed || bits < tw_bits(x->type)))
+        x = SMAX(x, to_signed ? ~most : 0);
+    if (most >= tw_ones(tw_bits(x->type) - is_signed))
+        return x;
+    return is_signed ? SMIN(x, most) : UMIN(x, most);
+}
+
 tw_value *tw_negate_if(tw_ir *ir, tw_value *condition, tw_value *x)
 {
     return SELECT(condition, SUB(CONSTANT(x->type, 0), x), x);
@@ -140,6 +150,16 @@ tw_value *tw_atomic_op(tw_ir *ir, tw_access access, tw_atomic atomic, tw_value *
     access.order = TW_RELAXED;
     return tw_emit(
         ir, (tw_value){.op = TW_ATOMIC, .type = x->type, .arg = {address, x, expected}, .access = access});
+}
+
+tw_value *tw_access_at(tw_ir *ir, const tw_value *access, tw_space space, tw_value *address)
+{
+    tw_value copy = {.op = access->op,
+                     .type = access->type,
+                     .arg = {address, access->arg[1], access->arg[2]},
+                     .access = access->access};
+    copy.access.space = (uint8_t)space;
+    return tw_emit(ir, copy);
 }
 
 tw_value *tw_fence(tw_ir *ir, tw_scope scope)

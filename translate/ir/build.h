@@ -21,6 +21,8 @@ tw_value *tw_as_integer(tw_ir *ir, tw_value *x);
 tw_value *tw_resize(tw_ir *ir, tw_value *x, tw_type type, bool is_signed);
 // Extends the lowest `bits` over the whole of `x`.
 tw_value *tw_extend(tw_ir *ir, tw_value *x, unsigned bits, bool is_signed);
+// Clamps `x`, in its own width, to the range of so many bits.
+tw_value *tw_saturate(tw_ir *ir, tw_value *x, bool is_signed, unsigned bits, bool to_signed);
 tw_value *tw_negate_if(tw_ir *ir, tw_value *condition, tw_value *x);
 // The index of the highest set bit of an i32 or an i64, or -1.
 tw_value *tw_top_bit(tw_ir *ir, tw_value *x);
@@ -100,6 +102,8 @@ tw_value *tw_store(tw_ir *ir, tw_access access, tw_value *address, tw_value *x);
 // `expected` is NULL but for TW_ATOMIC_CAS.
 tw_value *tw_atomic_op(tw_ir *ir, tw_access access, tw_atomic atomic, tw_value *address, tw_value *x,
                        tw_value *expected);
+// Does an access again, at an address in another space.
+tw_value *tw_access_at(tw_ir *ir, const tw_value *access, tw_space space, tw_value *address);
 tw_value *tw_fence(tw_ir *ir, tw_scope scope);
 // An operation with no result and at most one operand.
 tw_value *tw_effect(tw_ir *ir, tw_op op, tw_value *x);

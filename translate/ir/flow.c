@@ -126,3 +126,20 @@ tw_variable_uses *tw_find_variable_uses(tw_ir *ir)
     }
     return all;
 }
+
+bool *tw_find_those_before(const tw_ir *ir, bool (*is_sought)(const tw_value *))
+{
+    bool *is_before = tw_new(ir->arena, bool, ir->block_count);
+    tw_blocks work = {0};
+    tw_each (i, ir->blocks)
+        tw_each_value (value, ir->blocks.at[i])
+            if (is_sought(value) && !tw_ends_with(&work, value->block))
+                tw_push(ir->arena, work, value->block);
+    while (work.count) {
+        const tw_block *block = work.at[--work.count];
+        for (uint32_t p = 0; !is_before[block->id] && p < block->previous.count; p++)
+            tw_push(ir->arena, work, block->previous.at[p]);
+        is_before[block->id] = true;
+    }
+    return is_before;
+}

@@ -16,6 +16,9 @@ void tw_find_post_dominators(tw_ir *ir);
 // The nearest block that dominates both.
 tw_block *tw_common_dominator(tw_block *a, tw_block *b);
 
+// By block id: whether such a value is in it, or may still come.
+bool *tw_find_those_before(const tw_ir *ir, bool (*is_sought)(const tw_value *));
+
 // Gives every cycle one header and one latch, orders the blocks and tells each its loop.
 bool tw_find_loops(tw_ir *ir, tw_error *error);
 

@@ -86,15 +86,15 @@ static tw_value *add_pause(tw_ir *ir, tw_value *value, void *user)
 static bool *find_those_over_barriers(const tw_ir *ir, const tw_spreads *divergence)
 {
     bool *is_over = tw_new(ir->arena, bool, ir->block_count);
+    // By block id: itself or the nearest dominator, which all threads reach together.
+    const tw_block **uniform = tw_new(ir->arena, const tw_block *, ir->block_count);
     tw_each (i, ir->blocks) {
-        tw_each_value (value, ir->blocks.at[i]) {
-            const tw_block *above = value->block;
-            if (value->op != TW_BARRIER || !divergence->blocks[above->id])
-                continue;
-            while (divergence->blocks[above->id])
-                above = above->forward.dominator;
-            is_over[above->id] = above->condition && divergence->values[above->condition->id];
-        }
+        const tw_block *block = ir->blocks.at[i];
+        const tw_block *above = uniform[block->id] =
+            divergence->blocks[block->id] ? uniform[block->forward.dominator->id] : block;
+        tw_each_value (value, block)
+            if (value->op == TW_BARRIER && above != block)
+                is_over[above->id] = above->condition && divergence->values[above->condition->id];
     }
     return is_over;
 }

@@ -59,21 +59,9 @@ static bool is_way_out(const tw_ir *ir, const tw_block *away, const bool *is_awa
     return away->previous.count == 1;
 }
 
-static bool *find_those_before_barriers(const tw_ir *ir)
+static bool is_barrier(const tw_value *value)
 {
-    bool *is_before = tw_new(ir->arena, bool, ir->block_count);
-    tw_blocks work = {0};
-    tw_each (i, ir->blocks)
-        tw_each_value (value, ir->blocks.at[i])
-            if (value->op == TW_BARRIER)
-                tw_push(ir->arena, work, value->block);
-    while (work.count) {
-        const tw_block *block = work.at[--work.count];
-        for (uint32_t p = 0; !is_before[block->id] && p < block->previous.count; p++)
-            tw_push(ir->arena, work, block->previous.at[p]);
-        is_before[block->id] = true;
-    }
-    return is_before;
+    return value->op == TW_BARRIER;
 }
 
 static void find_exits(tw_ir *ir, const tw_spreads *divergence, keeper *k)
@@ -81,7 +69,7 @@ static void find_exits(tw_ir *ir, const tw_spreads *divergence, keeper *k)
     enum {
         MAX_EXITS = 4 // each costs a barrier
     };
-    const bool *is_before = find_those_before_barriers(ir);
+    const bool *is_before = tw_find_those_before(ir, is_barrier);
     for (uint32_t i = 0, tried = 0; i < ir->blocks.count && tried < MAX_EXITS; i++) {
         tw_block *block = ir->blocks.at[i];
         if (!block->condition || block->loop || !divergence->values[block->condition->id] ||

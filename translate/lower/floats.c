@@ -19,8 +19,7 @@ static bool has_type(const tw_ir *ir, tw_type type)
 
 static bool has_fma(const tw_ir *ir, tw_type type)
 {
-    return has_type(ir, type) &&
-           (type == TW_F64 ? has(ir, TW_HAS_FMA64) : has(ir, TW_HAS_FMA32) || has(ir, TW_HAS_CONTRACT32));
+    return has_type(ir, type) && (type == TW_F64 ? has(ir, TW_HAS_FMA64) : tw_fuses32(&ir->caps));
 }
 
 // `quick` where `is_ordinary`, and else the operation itself, which a later stage lowers.

@@ -25,29 +25,11 @@ static bool dominates(tw_block *above, tw_block *below)
     return tw_common_dominator(above, below) == above;
 }
 
-// By block id: whether a warp operation may still come.
-static bool *find_leads(tw_ir *ir)
-{
-    bool *leads = tw_new(ir->arena, bool, ir->block_count);
-    tw_blocks work = {0};
-    tw_each (i, ir->blocks)
-        tw_each_value (value, ir->blocks.at[i])
-            if (tw_is_warp_op(value) && !tw_ends_with(&work, value->block))
-                tw_push(ir->arena, work, value->block);
-    while (work.count) {
-        const tw_block *block = work.at[--work.count];
-        for (uint32_t p = 0; p < block->previous.count && !leads[block->id]; p++)
-            tw_push(ir->arena, work, block->previous.at[p]);
-        leads[block->id] = true;
-    }
-    return leads;
-}
-
 // By block id: the nearest dominator that some lanes of a warp may go round, or else the entry. Lanes that
 // only go on to exit do not count, since nobody waits for them.
 static tw_block **find_arms(tw_ir *ir, const tw_spreads *divergence)
 {
-    const bool *leads = find_leads(ir);
+    const bool *leads = tw_find_those_before(ir, tw_is_warp_op);
     tw_block **arms = tw_new(ir->arena, tw_block *, ir->block_count);
     tw_each (i, ir->blocks) {
         tw_block *block = ir->blocks.at[i];

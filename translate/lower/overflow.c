@@ -83,11 +83,7 @@ static bool pays_to_test_all(const tw_ir *ir, uint32_t room)
 
 static void access_in(tw_ir *ir, const tw_value *value, tw_space space, tw_variable *result)
 {
-    tw_value copy = {.op = value->op, .type = value->type, .access = value->access};
-    tw_each_arg (a, value)
-        copy.arg[a] = value->arg[a];
-    copy.access.space = (uint8_t)space;
-    tw_value *done = tw_emit(ir, copy);
+    tw_value *done = tw_access_at(ir, value, space, value->arg[0]);
     if (result)
         SET(result, done);
 }

@@ -120,7 +120,7 @@ static tw_value *lower_signal(tw_ir *ir, tw_value *value, void *user)
     const bool reads = value->op == TW_LOAD || (value->op == TW_ATOMIC && value->uses);
     if (!reads || !is_strong(value) || !tw_has(&ir->caps, TW_HAS_HOST_WRITES))
         return NULL;
-    tw_value *seen = tw_emit(ir, *value);
+    tw_value *seen = tw_access_at(ir, value, TW_GLOBAL, value->arg[0]);
     await_landing(ir, value->arg[0]);
     return seen;
 }

@@ -110,13 +110,8 @@ static inference infer_all(tw_ir *ir)
 
 static tw_value *access_in(tw_ir *ir, const tw_value *value, target where)
 {
-    tw_value copy = {.op = value->op, .type = value->type, .access = value->access};
-    tw_each_arg (a, value)
-        copy.arg[a] = value->arg[a];
-    copy.access.space = where == SHARED ? TW_SHARED : where == LOCAL ? TW_LOCAL : TW_GLOBAL;
-    if (copy.access.space != TW_GLOBAL)
-        copy.arg[0] = LOW(copy.arg[0]);
-    return tw_emit(ir, copy);
+    const tw_space space = where == SHARED ? TW_SHARED : where == LOCAL ? TW_LOCAL : TW_GLOBAL;
+    return tw_access_at(ir, value, space, space == TW_GLOBAL ? value->arg[0] : LOW(value->arg[0]));
 }
 
 static tw_value *resolve_generic(tw_ir *ir, tw_value *value, void *user)

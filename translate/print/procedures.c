@@ -117,7 +117,9 @@ static void read_nodes(binder *b, const tw_nodes *nodes)
     describe(b, nodes->count);
     tw_each (i, *nodes) {
         tw_node *node = nodes->at[i];
-        describe(b, (uint64_t)node->kind << 2 | (uint64_t)node->has_rare_arm << 1 | node->is_tested_last);
+        describe(b, (uint64_t)node->kind << 3 |
+                        (uint64_t)(node->kind == TW_NODE_LOOP && node->block->stays_rolled) << 2 |
+                        (uint64_t)node->has_rare_arm << 1 | node->is_tested_last);
         if (node->kind == TW_NODE_CODE) {
             read_block(b, node->block);
         } else if (node->kind == TW_NODE_CALL) {

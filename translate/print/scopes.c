@@ -5,12 +5,6 @@
 #include "translate/ir/flow.h"
 #include "translate/print/structure.h"
 
-enum {
-    // The search takes a step for each block that each variable lives in, which can grow as the square of the
-    // kernel. Variables that come after this many start outside all their loops, which is always right.
-    MOST_STEPS = 1 << 25
-};
-
 // Where a node stands.
 typedef struct place {
     const tw_node *node;
@@ -26,7 +20,6 @@ typedef struct scoper {
     tw_list(tw_variable *) variables;
     const tw_variable **sets, **needs; // by block id: the last variable that it was found to set, and to need
     tw_blocks work;
-    uint64_t steps;
 } scoper;
 
 static void note_mentions(scoper *s, place *here)
@@ -72,34 +65,43 @@ static place *loop_around(const place *inner)
     return outer;
 }
 
-// Goes by the edges of the graph, which know what the flags hide.
-static void mark_live(scoper *s, const tw_variable_uses *uses)
+// Whether some way from the start of the loop that has all its mentions reads it before it is set. That goes
+// by the edges of the graph, which know what the flags hide. The shortest way takes no back edge, and all
+// ways are clear up to the first block that sets it.
+static bool is_carried(scoper *s, const tw_variable_uses *uses)
 {
-    tw_each (i, uses->setters)
+    uint32_t first_set = UINT32_MAX;
+    tw_each (i, uses->setters) {
         s->sets[uses->setters.at[i]->id] = uses->variable;
+        first_set = TW_MIN(first_set, uses->setters.at[i]->forward.order);
+    }
+    s->work.count = 0;
     tw_each (i, uses->readers)
         tw_push(s->ir->arena, s->work, uses->readers.at[i]);
     while (s->work.count) {
         const tw_block *block = s->work.at[--s->work.count];
+        if (block->forward.order <= first_set)
+            return true;
         if (s->needs[block->id] == uses->variable)
             continue;
         s->needs[block->id] = uses->variable;
-        s->steps += block->previous.count;
-        tw_each (p, block->previous)
-            if (s->sets[block->previous.at[p]->id] != uses->variable)
-                tw_push(s->ir->arena, s->work, block->previous.at[p]);
+        tw_each (p, block->previous) {
+            tw_block *before = block->previous.at[p];
+            if (before->forward.order < block->forward.order && s->sets[before->id] != uses->variable)
+                tw_push(s->ir->arena, s->work, before);
+        }
     }
+    return false;
 }
 
 static void start(scoper *s, tw_variable *variable, const tw_variable_uses *uses)
 {
     tw_ir *ir = s->ir;
     const place *first = s->firsts[variable->id], *loop = loop_around(first);
-    const bool is_assumed_live = !variable->is_flag && s->steps > MOST_STEPS;
-    if (loop && !variable->is_flag && !is_assumed_live)
-        mark_live(s, uses);
-    for (; loop && (is_assumed_live || s->needs[loop->node->block->id] == variable); loop = loop_around(loop))
-        first = loop;
+    // No loop further out sets it, so those carry it too.
+    if (loop && !variable->is_flag && is_carried(s, uses))
+        for (; loop; loop = loop_around(loop))
+            first = loop;
     const tw_value zero = {.op = TW_SET, .arg = {CONSTANT(variable->type, 0)}, .variable = variable};
     variable->start = first->node->kind == TW_NODE_CODE
                           ? tw_insert(ir, first->node->block, NULL, zero)

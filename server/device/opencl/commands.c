@@ -18,7 +18,7 @@ static bool succeeded(tw_cl_device *cl, cl_int result, const char *call)
 
 static void *address_of(tw_place place)
 {
-    return (void *)(place.memory->address + place.offset);
+    return (void *)tw_place_address(place);
 }
 
 // The queue is in order as it is.

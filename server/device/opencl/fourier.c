@@ -27,7 +27,7 @@ static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const v
     if (!now.plan || index >= DATA_ARGUMENTS)
         return clSetKernelArg(kernel, index, size, value);
     const tw_fourier_role role = tw_vkfft_role(now.plan->own, *(const cl_mem *)value);
-    const uint64_t address = now.places[role].memory->address + now.places[role].offset;
+    const uint64_t address = tw_place_address(now.places[role]);
     if (now.cl->has_addresses)
         return clSetKernelArgSVMPointer(kernel, index, (void *)address);
     cl_int result = CL_SUCCESS;
