@@ -2,7 +2,7 @@
 #ifndef TW_CLIENT_LIBCUDA_ACTION_H
 #define TW_CLIENT_LIBCUDA_ACTION_H
 
-#include "client_libcuda/pool.h"
+#include "client_libcuda/loan.h"
 
 // All zeros holds nothing.
 typedef struct tw_action {

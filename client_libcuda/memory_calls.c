@@ -1,8 +1,8 @@
 // The entry points that allocate, place, write or watch memory in a stream. Compiled once for each kind of
 // default stream.
 #include "client_libcuda/batch.h"
+#include "client_libcuda/loan.h"
 #include "client_libcuda/managed.h"
-#include "client_libcuda/pool.h"
 #include "client_libcuda/value.h"
 
 TW_STREAM_CALL(cuMemAllocAsync, CUdeviceptr *pointer, size_t size, CUstream stream)
