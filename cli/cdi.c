@@ -138,7 +138,7 @@ static bool save(const json_t *spec, const char *path, tw_error *error)
 static json_t *make_spec(const char *socket, bool is_rootless, tw_error *error)
 {
     char library[PATH_MAX];
-    if (!tw_installed_path("../lib/telewarp/libcuda.so.1", library, error))
+    if (!tw_installed_path(TW_DRIVER_PATH, library, error))
         return NULL;
     json_t *devices = json_array();
     if (!is_rootless && !add_tenants(devices, socket, error)) {

@@ -26,6 +26,7 @@ bool tw_daemon_name(tw_daemon *daemon, bool *is_named, tw_error *error);
 
 // A file of this installation, by its path from the folder of the running program.
 bool tw_installed_path(const char *relative, char path[PATH_MAX], tw_error *error);
+#define TW_DRIVER_PATH "../lib/telewarp/libcuda.so.1"
 // Like fork, but the child gets `signal` when this process ends.
 pid_t tw_fork_tied(int signal);
 

@@ -34,14 +34,11 @@ static bool finish_module(search *s)
     return fine;
 }
 
-// The linker sets fatbins end to end, with zeros for alignment.
 static bool read_fatbins(search *s, tw_span section, bool link_them)
 {
-    for (size_t at = 0, size; at < section.size; at += size) {
-        tw_span rest = {section.bytes + at, section.size - at};
-        size = 1;
-        if (*rest.bytes &&
-            !(tw_fatbin_size(rest, &size, s->error) && add_image(s, rest) && (link_them || finish_module(s))))
+    for (tw_span fatbin; tw_fatbins_remain(&section);) {
+        if (!tw_fatbin_take(&section, &fatbin, s->error) || !add_image(s, fatbin) ||
+            (!link_them && !finish_module(s)))
             return false;
     }
     return finish_module(s);
@@ -57,8 +54,7 @@ static bool read_elf(search *s, tw_span file)
         if (!read_fatbins(s, section, false))
             return false;
     }
-    // Relocatable code, from nvcc -rdc.
-    for (size_t cursor = 0; tw_elf_next(&elf, "__nv_relfatbin", &cursor, &section);) {
+    for (size_t cursor = 0; tw_elf_next(&elf, TW_RELOCATABLE_SECTION, &cursor, &section);) {
         if (!read_fatbins(s, section, true))
             return false;
     }

@@ -40,7 +40,7 @@ static const char usage[] =
 
 static bool find_libraries(char path[PATH_MAX], tw_error *error)
 {
-    if (!tw_installed_path("../lib/telewarp/libcuda.so.1", path, error))
+    if (!tw_installed_path(TW_DRIVER_PATH, path, error))
         return false;
     return !strpbrk(dirname(path), ":;$") ||
            tw_fail(error, TW_UNKNOWN, "LD_LIBRARY_PATH cannot name %s: it has a ':', ';' or '$'", path);

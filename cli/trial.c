@@ -50,7 +50,7 @@ static struct {
 static bool load_driver(tw_error *error)
 {
     char path[PATH_MAX];
-    if (!tw_installed_path("../lib/telewarp/libcuda.so.1", path, error))
+    if (!tw_installed_path(TW_DRIVER_PATH, path, error))
         return false;
     void *library = dlopen(path, RTLD_NOW);
 #define FOUND(name, ...) &&(*(void **)&driver.name = dlsym(library, #name))

@@ -46,9 +46,7 @@ typedef size_t (*CUoccupancyB2DSize)(int block_threads);
 
 // Flags.
 enum {
-    CU_CTX_SCHED_MASK = 7,
     CU_CTX_SCHED_BLOCKING_SYNC = 4,
-    CU_CTX_MAP_HOST = 8,
     CU_CTX_FLAGS_MASK = 0xff,
     CU_STREAM_NON_BLOCKING = 1,
     CU_EVENT_BLOCKING_SYNC = 1,
@@ -58,7 +56,6 @@ enum {
     CU_MEMHOSTALLOC_DEVICEMAP = 2,
     CU_MEMHOSTALLOC_WRITECOMBINED = 4,
     CU_OCCUPANCY_DISABLE_CACHING_OVERRIDE = 1,
-    CU_GET_PROC_ADDRESS_LEGACY_STREAM = 1,
     CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM = 2,
     CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE = 3,
     CUDA_ARRAY3D_LAYERED = 0x01,
@@ -215,8 +212,6 @@ typedef enum CUlimit {
     CU_LIMIT_STACK_SIZE = 0,
     CU_LIMIT_PRINTF_FIFO_SIZE = 1,
     CU_LIMIT_MALLOC_HEAP_SIZE = 2,
-    CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH = 3,
-    CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT = 4,
     CU_LIMIT_MAX_L2_FETCH_GRANULARITY = 5,
     CU_LIMIT_PERSISTING_L2_CACHE_SIZE = 6,
     CU_LIMIT_MAX = 10,
@@ -341,7 +336,6 @@ typedef enum CUresourcetype {
 } CUresourcetype;
 
 typedef enum CUresourceViewFormat {
-    CU_RES_VIEW_FORMAT_NONE = 0x00,
     CU_RES_VIEW_FORMAT_UNSIGNED_BC7 = 0x22,
 } CUresourceViewFormat;
 
@@ -453,7 +447,6 @@ typedef union CUlaunchAttributeValue {
     _Alignas(8) char pad[64];
     int cooperative, priority;
     CUsynchronizationPolicy syncPolicy;
-    unsigned sharedMemCarveout;
     // The event of a launch's completion has the same layout.
     struct {
         CUevent event;

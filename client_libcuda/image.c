@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/file.h"
+
 // What nvcc puts around each fatbin of a program.
 typedef struct wrapper {
     uint32_t magic;
@@ -94,6 +96,16 @@ static bool read_units(tw_image *image, const uint8_t *const *starts, size_t cou
             return false;
     }
     return image->count;
+}
+
+CUresult tw_image_map(const char *path, tw_span *data)
+{
+    tw_error error;
+    if (!tw_file_map(path, data, &error))
+        return error.status == TW_NOT_FOUND ? CUDA_ERROR_FILE_NOT_FOUND : tw_report(&error);
+    // A file of just that size would be taken for memory, and pointers in it followed.
+    data->size -= data->size == TW_UNKNOWN_SIZE;
+    return CUDA_SUCCESS;
 }
 
 bool tw_image_read(tw_image *image, tw_span data, tw_error *error)

@@ -13,6 +13,8 @@ typedef struct tw_image {
     bool from_nvcc; // part of a program, and so not worth checking before use
 } tw_image;
 
+// Maps a file for tw_image_read, until tw_file_unmap. Logs a failure, other than that the file is missing.
+CUresult tw_image_map(const char *path, tw_span *data);
 // Points into `data`, whose size may be TW_UNKNOWN_SIZE.
 bool tw_image_read(tw_image *image, tw_span data, tw_error *error);
 // Makes the image independent of that data.

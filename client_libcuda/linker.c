@@ -58,11 +58,11 @@ static bool add_object(tw_bundle *bundle, tw_span data, tw_error *error)
     tw_elf elf;
     if (!tw_elf_open(&elf, data, error))
         return false;
-    tw_span rest;
-    for (size_t cursor = 0; tw_elf_next(&elf, "__nv_relfatbin", &cursor, &rest);) {
-        for (size_t size; tw_is_fatbin(rest); rest = (tw_span){rest.bytes + size, rest.size - size}) {
-            if (!tw_fatbin_size(rest, &size, error) ||
-                (!add_image(bundle, rest, error) && error->status != TW_NO_BINARY))
+    tw_span section, fatbin;
+    for (size_t cursor = 0; tw_elf_next(&elf, TW_RELOCATABLE_SECTION, &cursor, &section);) {
+        while (tw_fatbins_remain(&section)) {
+            if (!tw_fatbin_take(&section, &fatbin, error) ||
+                (!add_image(bundle, fatbin, error) && error->status != TW_NO_BINARY))
                 return false;
         }
     }
@@ -103,9 +103,7 @@ static bool add_input(tw_bundle *bundle, CUjitInputType type, tw_span data, tw_e
 // Describing a kernel finds the functions that no unit defines. One that we cannot run fails at its use.
 static bool check_kernels(CUmodule module, tw_error *error)
 {
-    Tw__Reply *list = tw_link_call(
-        &module->handle.context->link,
-        (tw_request){.command = TW_COMMAND(LIST_KERNELS, .list_kernels = module->handle.id)}, error);
+    Tw__Reply *list = tw_module_kernel_names(module, error);
     bool sound = list;
     for (size_t i = 0; sound && i < list->n_names; i++)
         sound = tw_module_function(module, list->names[i], error) ||
@@ -171,11 +169,8 @@ TW_CALL(cuLinkAddFile_v2, CUlinkState state, CUjitInputType type, const char *pa
     TW_TRY(tw_handle_check(state, TW_LINKER));
     TW_REQUIRE(path);
     tw_span data;
-    tw_error error;
-    if (!tw_file_map(path, &data, &error))
-        return error.status == TW_NOT_FOUND ? CUDA_ERROR_FILE_NOT_FOUND : tw_report(&error);
-    CUresult result = add(state, type, (tw_span){data.bytes, TW_MIN(data.size, TW_UNKNOWN_SIZE - 1)},
-                          (tw_jit_options){count, names, values});
+    TW_TRY(tw_image_map(path, &data));
+    CUresult result = add(state, type, data, (tw_jit_options){count, names, values});
     tw_file_unmap(data);
     return result;
 }

@@ -325,6 +325,13 @@ CUfunction tw_module_function(CUmodule module, const char *name, tw_error *error
     return function ? function : add_function(module, name, error);
 }
 
+Tw__Reply *tw_module_kernel_names(CUmodule module, tw_error *error)
+{
+    return tw_link_call(&module->handle.context->link,
+                        (tw_request){.command = TW_COMMAND(LIST_KERNELS, .list_kernels = module->handle.id)},
+                        error);
+}
+
 static variable *add_variable(CUmodule module, const char *name, tw_error *error)
 {
     variable found;

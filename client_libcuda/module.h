@@ -70,10 +70,12 @@ CUfunction tw_module_function(CUmodule module, const char *name, tw_error *error
 bool tw_module_variable(CUmodule module, const char *name, CUdeviceptr *pointer, size_t *size,
                         tw_error *error);
 
-// The rest take the lock themselves.
+// The rest take the lock themselves, if they need it.
 
 TW_EXPORT CUresult cuModuleGetGlobal_v2(CUdeviceptr *pointer, size_t *size, CUmodule module,
                                         const char *name);
+// The context was entered. As tw_link_call.
+Tw__Reply *tw_module_kernel_names(CUmodule module, tw_error *error);
 // Is cuModuleLoadData.
 CUresult tw_module_load(CUmodule *module, const void *data);
 // Replaces a CUkernel, which may stand wherever a CUfunction can, by its function in the entered context.

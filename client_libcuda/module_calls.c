@@ -55,10 +55,8 @@ static CUresult run_load(load job)
     uint64_t start = tw_now();
     tw_error error;
     tw_span data = {job.data, TW_UNKNOWN_SIZE};
-    if (job.path && !tw_file_map(job.path, &data, &error))
-        return error.status == TW_NOT_FOUND ? CUDA_ERROR_FILE_NOT_FOUND : tw_report(&error);
-    tw_span image = {data.bytes, job.path ? TW_MIN(data.size, TW_UNKNOWN_SIZE - 1) : data.size};
-    bool loaded = make_library(&job, image, no_context ? NULL : context, &error);
+    TW_TRY(job.path ? tw_image_map(job.path, &data) : CUDA_SUCCESS);
+    bool loaded = make_library(&job, data, no_context ? NULL : context, &error);
     if (job.path)
         tw_file_unmap(data);
     tw_jit_answer(&job.jit, loaded ? "" : error.message, tw_now() - start);
@@ -226,9 +224,7 @@ static CUresult enumerate(CUmodule module, unsigned *count, unsigned room, CUfun
     TW_ENTER(context, module->handle.context);
     TW_REQUIRE(count || functions || kernels);
     tw_error error;
-    Tw__Reply *reply = tw_link_call(
-        &context->link, (tw_request){.command = TW_COMMAND(LIST_KERNELS, .list_kernels = module->handle.id)},
-        &error);
+    Tw__Reply *reply = tw_module_kernel_names(module, &error);
     if (!reply)
         return tw_code_failure(&error);
     if (count)

@@ -40,7 +40,7 @@ bool tw_fail_without_ptx(tw_error *error)
                    "For PyTorch, use conda-forge's build; for llama.cpp, that or -DGGML_NATIVE=OFF");
 }
 
-bool tw_is_fatbin(tw_span image)
+static bool is_fatbin(tw_span image)
 {
     return image.size >= 4 && !strncmp((const char *)image.bytes, "\x50\xed\x55\xba", 4);
 }
@@ -48,7 +48,7 @@ bool tw_is_fatbin(tw_span image)
 static bool find_entries(tw_span image, tw_span *entries, tw_error *error)
 {
     fatbin_header header;
-    if (image.size < sizeof header || !tw_is_fatbin(image))
+    if (image.size < sizeof header || !is_fatbin(image))
         return tw_fail(error, TW_INVALID_IMAGE, "the fatbin has no header");
     memcpy(&header, image.bytes, sizeof header);
     if (header.version != 1)
@@ -60,12 +60,20 @@ static bool find_entries(tw_span image, tw_span *entries, tw_error *error)
     return true;
 }
 
-bool tw_fatbin_size(tw_span image, size_t *size, tw_error *error)
+bool tw_fatbins_remain(tw_span *section)
+{
+    while (section->size && !*section->bytes)
+        *section = (tw_span){section->bytes + 1, section->size - 1};
+    return section->size;
+}
+
+bool tw_fatbin_take(tw_span *section, tw_span *fatbin, tw_error *error)
 {
     tw_span entries;
-    if (!find_entries(image, &entries, error))
+    if (!find_entries(*section, &entries, error))
         return false;
-    *size = (size_t)(entries.bytes - image.bytes) + entries.size;
+    *fatbin = (tw_span){section->bytes, (size_t)(entries.bytes - section->bytes) + entries.size};
+    *section = (tw_span){section->bytes + fatbin->size, section->size - fatbin->size};
     return true;
 }
 
@@ -134,7 +142,7 @@ static bool choose_entry(tw_span image, uint32_t capability, tw_code *code, tw_e
 
 bool tw_image_choose(tw_span image, uint32_t capability, tw_code *code, tw_error *error)
 {
-    if (tw_is_fatbin(image))
+    if (is_fatbin(image))
         return choose_entry(image, capability, code, error);
     if (tw_is_elf(image))
         return choose_cubin(image, code, error);

@@ -10,6 +10,8 @@
 
 // The section of a cubin in which -lineinfo leaves the PTX, with a NUL after each line.
 #define TW_CUBIN_PTX_SECTION ".nv_debug_ptx_txt"
+// The section of an object or a program that has the fatbins of nvcc -rdc.
+#define TW_RELOCATABLE_SECTION "__nv_relfatbin"
 
 enum {
     TW_DEFAULT_CAPABILITY = 80
@@ -29,9 +31,10 @@ typedef struct tw_code {
     bool is_cubin;
 } tw_code;
 
-bool tw_is_fatbin(tw_span image);
-// The size of the fatbin at the start of `image`.
-bool tw_fatbin_size(tw_span image, size_t *size, tw_error *error);
+// The linker sets fatbins end to end in a section, with zeros for alignment. This skips the zeros.
+bool tw_fatbins_remain(tw_span *section);
+// Takes the fatbin at the start of the section off it.
+bool tw_fatbin_take(tw_span *section, tw_span *fatbin, tw_error *error);
 
 // Picks the code that suits a device of this capability (80 for 8.0): the highest target that is not above
 // it, or else the lowest. Fails with TW_INVALID_IMAGE or TW_NO_BINARY.
