@@ -7,8 +7,8 @@ set(translate common/)
 set(scheduler common/)
 set(server common/ proto/ translate/ scheduler/)
 set(client_libcuda common/ proto/)
-# One header declares exports of libcuda.so.1, and the other the layout of a launch's parameter.
-set(client_libs common/ client_libcuda/extras.h proto/fourier.h)
+# That header declares what libcuda.so.1 exports beyond CUDA's API.
+set(client_libs client_libcuda/extras.h)
 set(cli common/ proto/ translate/)
 
 list(JOIN folders "|" ours)

@@ -6,6 +6,8 @@
 #include "client_libcuda/context.h"
 #include "client_libcuda/device.h"
 #include "client_libcuda/fourier.h"
+#include "common/log.h"
+#include "common/setting.h"
 #include "proto/greeting.h"
 
 static bool has(const Tw__Device *device, const char *feature)
@@ -107,5 +109,6 @@ static CUresult measure(unsigned index, tw_usage **usage)
     return result;
 }
 
-const tw_extras tw_extras_table = {get_traits, tw_fourier_plan, tw_fourier_run, count_devices,
-                                   describe,   find_on_bus,     measure};
+const tw_extras tw_extras_table = {get_traits,        tw_fourier_plan, tw_fourier_run,  count_devices,
+                                   describe,          find_on_bus,     measure,         tw_log,
+                                   tw_make_printable, tw_environment,  tw_parse_number, tw_unsupported};

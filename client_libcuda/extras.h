@@ -1,5 +1,6 @@
 // What the stand-ins in client_libs/ need to know beyond CUDA's API. cuGetExportTable gives this table, so
-// that the library exports exactly what NVIDIA's does. Both sides come from one build.
+// that the library exports exactly what NVIDIA's does. Both sides come from one build. This header, with the
+// types and arithmetic that it includes, is all that the stand-ins see of the other folders.
 #ifndef TW_CLIENT_LIBCUDA_EXTRAS_H
 #define TW_CLIENT_LIBCUDA_EXTRAS_H
 
@@ -7,6 +8,7 @@
 
 #include "client_libcuda/cuda_abi.h"
 #include "common/error.h"
+#include "common/util.h"
 #include "common/uuid.h"
 #include "proto/fourier.h"
 
@@ -50,6 +52,13 @@ typedef struct tw_extras {
     CUresult (*find_on_bus)(CUdevice *index, const char *bus_id);
     // The result is from malloc.
     CUresult (*measure)(unsigned index, tw_usage **usage);
+    // As in common/log.h, common/setting.h and call.h.
+    void (*log)(const char *format, ...) TW_PRINTF(1);
+    void (*make_printable)(char *text);
+    const char *(*environment)(const char *name);
+    bool (*parse_number)(const char *what, const char *text, uint64_t largest, uint64_t *number,
+                         tw_error *error);
+    CUresult (*unsupported)(const char *what);
 } tw_extras;
 
 extern const tw_extras tw_extras_table;

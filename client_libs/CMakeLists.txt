@@ -1,5 +1,5 @@
 # The loader gives an auditing library a namespace of its own, where no sanitizer's runtime can be.
-add_library(keep_ptx MODULE keep_ptx.c prefer_ours.c)
+add_library(keep_ptx MODULE keep_ptx.c prefer_ours.c sanitizer_room.c)
 target_compile_options(keep_ptx PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)
 target_link_options(keep_ptx PRIVATE -nostdlib -fno-sanitize=all LINKER:-z,defs)
 target_link_libraries(keep_ptx PRIVATE gcc)
@@ -8,7 +8,7 @@ set_target_properties(keep_ptx PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BIN
 include(kernels.cmake)
 
 add_library(tw_libs_base STATIC base/code.c base/driver.c)
-target_link_libraries(tw_libs_base PUBLIC tw_common cuda m Threads::Threads)
+target_link_libraries(tw_libs_base PUBLIC cuda m Threads::Threads)
 
 # tw_stand_in(NAME MAJOR SOURCE...) makes libNAME.so.MAJOR, as the target NAME.MAJOR. As in NVIDIA's libraries,
 # the symbols' version is the soname, except in NVML, where they have none.

@@ -8,10 +8,9 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
-#include <sys/syscall.h>
 
 #include "client_libs/bare_text.h"
-#include "common/util.h"
+#include "client_libs/sanitizer_room.h"
 
 // nvrtcCompileProgram and nvJitLinkCreate are alike.
 typedef int compiler(void *object, int count, const char *const *options);
@@ -26,13 +25,6 @@ static bool equal(const char *text, const char *other)
     return rest && !*rest;
 }
 
-static bool contains(const char *text, const char *part)
-{
-    while (*text && !after(text, part))
-        text++;
-    return *text;
-}
-
 static bool would_lose_ptx(int count, const char *const *options)
 {
     static const char *const keepers[] = {"-lineinfo", "--generate-line-info", "-G", "--device-debug", "-g",
@@ -41,7 +33,7 @@ static bool would_lose_ptx(int count, const char *const *options)
     for (int i = 0; i < count; i++) {
         if (!options[i])
             return false;
-        for (size_t k = 0; k < TW_COUNT(keepers); k++) {
+        for (size_t k = 0; k < COUNT(keepers); k++) {
             if (equal(options[i], keepers[k]))
                 return false;
         }
@@ -72,11 +64,11 @@ static int compile(compiler *real, void *object, int count, const char *const *o
 
 static _Atomic uintptr_t wrapped[16];
 EACH_SLOT(WRAPPER)
-static compiler *const wrappers[TW_COUNT(wrapped)] = {EACH_SLOT(WRAPPER_NAME)};
+static compiler *const wrappers[COUNT(wrapped)] = {EACH_SLOT(WRAPPER_NAME)};
 
 static uintptr_t wrap(uintptr_t real)
 {
-    for (size_t slot = 0; slot < TW_COUNT(wrapped); slot++) {
+    for (size_t slot = 0; slot < COUNT(wrapped); slot++) {
         uintptr_t held = 0;
         if (atomic_compare_exchange_strong(&wrapped[slot], &held, real) || held == real)
             return (uintptr_t)wrappers[slot];
@@ -84,80 +76,17 @@ static uintptr_t wrap(uintptr_t real)
     return real;
 }
 
-static char **arguments, **environment; // until the program's own libraries are loaded
-
-__attribute__((constructor)) static void note_start(int count, char **given, char **variables)
-{
-    (void)count;
-    arguments = given;
-    environment = variables;
-}
-
-static void execute(const char *path)
-{
-    long number = SYS_execve;
-#if defined(__x86_64__)
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(path), "S"(arguments), "d"(environment)
-                     : "rcx", "r11", "memory");
-#else
-    register long x8 __asm__("x8") = number;
-    register const void *x0 __asm__("x0") = path, *x1 __asm__("x1") = arguments,
-                            *x2 __asm__("x2") = environment;
-    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2) : "memory");
-#endif
-}
-
-static char *append(char *end, const char *text)
-{
-    while ((*end = *text++))
-        end++;
-    return end;
-}
-
-// When it audits, glibc sizes the static thread-local storage before it has seen the program's libraries.
-// Room for a sanitizer's would come out of every thread's stack, so only a program that has one starts again
-// with it.
-static void restart_with_more_storage(void)
-{
-    static const char more[] = ":glibc.rtld.optional_static_tls=1048576";
-    static char tunables[4096];
-    char **variable = environment;
-    while (*variable && !after(*variable, "GLIBC_TUNABLES="))
-        variable++;
-    char *const original = *variable;
-    size_t length = 0;
-    while (original && original[length])
-        length++;
-    if (!original || contains(original, more) || length + sizeof more > sizeof tunables)
-        return;
-    append(append(tunables, original), more);
-    *variable = tunables;
-    execute("/proc/self/exe");
-    *variable = original;
-}
-
 // NOLINTBEGIN(readability-non-const-parameter,readability-inconsistent-declaration-parameter-name):
 // <link.h>'s.
 EXPORT unsigned la_version(unsigned version)
 {
-    return TW_MIN(version, LAV_CURRENT);
-}
-
-EXPORT void la_activity(uintptr_t *cookie, unsigned activity)
-{
-    (void)cookie;
-    if (activity == LA_ACT_CONSISTENT)
-        arguments = NULL;
+    return version < LAV_CURRENT ? version : LAV_CURRENT;
 }
 
 EXPORT unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie)
 {
     (void)space, (void)cookie;
-    if (arguments && (contains(map->l_name, "libtsan.so") || contains(map->l_name, "liblsan.so") ||
-                      contains(map->l_name, "libclang_rt.tsan")))
-        restart_with_more_storage();
+    tw_make_room_for(map->l_name);
     return contains(map->l_name, "libnvrtc") || contains(map->l_name, "libnvJitLink") ? LA_FLG_BINDTO
                                                                                       : LA_FLG_BINDFROM;
 }

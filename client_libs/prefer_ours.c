@@ -5,7 +5,6 @@
 #include <linux/limits.h>
 
 #include "client_libs/bare_text.h"
-#include "common/util.h"
 
 #define OWN_NAME "libkeep_ptx.so"
 
@@ -59,18 +58,11 @@ static bool is_version_of(const char *ending, const char *wanted)
     return rest && (!*rest || *rest == '.');
 }
 
-static char *append(char *end, const char *text)
-{
-    while ((*end = *text++))
-        end++;
-    return end;
-}
-
 // NOLINTNEXTLINE(readability-non-const-parameter,readability-inconsistent-declaration-parameter-name)
 EXPORT char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
 {
     (void)cookie;
-    for (size_t i = 0; i < TW_COUNT(sonames) && flag == LA_SER_ORIG && folder_length; i++) {
+    for (size_t i = 0; i < COUNT(sonames) && flag == LA_SER_ORIG && folder_length; i++) {
         const char *rest = after(file_name(name), sonames[i][0]);
         if (rest && is_version_of(after_hash(rest), sonames[i][1])) {
             append(append(path + folder_length, sonames[i][0]), sonames[i][1]);

@@ -28,6 +28,8 @@ CUresult cuStreamSynchronize(CUstream stream);
 
 // NULL, after a line that says so, when the driver is not Telewarp's.
 const tw_extras *tw_get_extras(void);
+// Logs a line through the driver.
+void tw_say(const char *format, ...) TW_PRINTF(1);
 
 // Describes the current context's device. A thread with no context gets `*context`, or as with NVIDIA's
 // runtime the first device's primary one. Afterwards `*context` is the current one.

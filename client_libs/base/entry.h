@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "common/log.h"
+#include "client_libs/base/driver.h"
 
 // Begins an exported function.
 #define TW_ENTRY(type, name, ...)                                  \
@@ -15,17 +15,18 @@
 #define TW_ENTRY_ALIAS(name, target) \
     __attribute__((visibility("default"), alias(#target))) __typeof__(target) name
 
-// An export that only says, once, that it is not implemented.
-#define TW_REFUSAL(name, status) TW_REFUSAL_IF(true, name, status)
-#define TW_REFUSAL_IF(speaks, name, status)                \
+// An export that only gives a status, after passing its name to `tell` the first time.
+#define TW_REFUSAL_BY(tell, name, status)                  \
     __attribute__((visibility("default"))) int name(void); \
     int name(void)                                         \
     {                                                      \
         static atomic_flag said = ATOMIC_FLAG_INIT;        \
-        if ((speaks) && !atomic_flag_test_and_set(&said))  \
-            tw_log("%s is not implemented", #name);        \
+        if (!atomic_flag_test_and_set(&said))              \
+            tell(#name);                                   \
         return status;                                     \
     }
+#define TW_SAY_MISSING(name) tw_say("%s is not implemented", name)
+#define TW_REFUSAL(name, status) TW_REFUSAL_BY(TW_SAY_MISSING, name, status)
 
 // Returns a status unless it is 0, which is success in all of these libraries.
 #define TW_PASS(call)                     \

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "client_libs/blas/choice.h"
-#include "common/setting.h"
 
 enum {
     SCRATCH_ALIGNMENT = 256,
@@ -13,7 +12,7 @@ enum {
 
 static bool read_tile_setting(tw_blas *handle)
 {
-    const char *setting = tw_environment("TELEWARP_BLAS_TILE");
+    const char *setting = tw_get_extras()->environment("TELEWARP_BLAS_TILE");
     if (!setting)
         return true;
     const size_t length = strcspn(setting, ":");
@@ -22,10 +21,11 @@ static bool read_tile_setting(tw_blas *handle)
     tw_error error;
     bool is_valid = false;
     if (!tw_is_tile_name(handle->tile))
-        tw_log("TELEWARP_BLAS_TILE: there is no tile '%s'", handle->tile);
-    else if (setting[length] && !tw_parse_number("the number of slices in TELEWARP_BLAS_TILE",
-                                                 setting + length + 1, MOST_FORCED_SLICES, &slices, &error))
-        tw_log("%s", error.message);
+        tw_say("TELEWARP_BLAS_TILE: there is no tile '%s'", handle->tile);
+    else if (setting[length] &&
+             !tw_get_extras()->parse_number("the number of slices in TELEWARP_BLAS_TILE",
+                                            setting + length + 1, MOST_FORCED_SLICES, &slices, &error))
+        tw_say("%s", error.message);
     else
         is_valid = true;
     handle->slices = (unsigned)slices;
@@ -38,7 +38,7 @@ cublasStatus_t tw_blas_create(tw_blas **handle)
     tw_traits device;
     if (!handle)
         return CUBLAS_STATUS_INVALID_VALUE;
-    if (!read_tile_setting(&made) || tw_attach(&made.context, &device))
+    if (tw_attach(&made.context, &device) || !read_tile_setting(&made))
         return CUBLAS_STATUS_NOT_INITIALIZED;
     if (!(*handle = malloc(sizeof made)))
         return CUBLAS_STATUS_ALLOC_FAILED;

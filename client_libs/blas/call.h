@@ -40,13 +40,13 @@ cublasStatus_t tw_begin_call(tw_call *call, const tw_blas *handle);
 // These two say why, since the status alone does not.
 static inline cublasStatus_t tw_invalid(const tw_call *call, const char *why)
 {
-    tw_log("%s: %s", call->name, why);
+    tw_say("%s: %s", call->name, why);
     return CUBLAS_STATUS_INVALID_VALUE;
 }
 
 static inline cublasStatus_t tw_not_supported(const tw_call *call, const char *what)
 {
-    tw_log("%s is not implemented for %s", call->name, what);
+    tw_say("%s is not implemented for %s", call->name, what);
     return CUBLAS_STATUS_NOT_SUPPORTED;
 }
 

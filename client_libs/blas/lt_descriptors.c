@@ -109,7 +109,7 @@ static cublasStatus_t find(const char *name, const field *fields, size_t count, 
         *place = fields[attribute];
         return CUBLAS_STATUS_SUCCESS;
     }
-    tw_log("%s is not implemented for attribute %u", name, attribute);
+    tw_say("%s is not implemented for attribute %u", name, attribute);
     return CUBLAS_STATUS_NOT_SUPPORTED;
 }
 

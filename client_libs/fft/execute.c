@@ -160,7 +160,7 @@ cufftResult tw_execute(tw_plan *plan, tw_fourier_kind kind, uint64_t from, uint6
         if (!result || adapt(plan, result, shape.batches))
             continue;
         if (error.status)
-            tw_log("cuFFT: %s", error.message);
+            tw_say("cuFFT: %s", error.message);
         return result == CUDA_ERROR_OUT_OF_MEMORY   ? CUFFT_ALLOC_FAILED
                : result == CUDA_ERROR_NOT_SUPPORTED ? CUFFT_NOT_SUPPORTED
                                                     : CUFFT_EXEC_FAILED;

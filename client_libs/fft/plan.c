@@ -18,7 +18,7 @@ static tw_plan *_Atomic plans[MOST_PLANS];
 
 static cufftResult refuse(cufftResult status, const char *why)
 {
-    tw_log("cuFFT: %s", why);
+    tw_say("cuFFT: %s", why);
     return status;
 }
 

@@ -6,7 +6,6 @@
 #include "client_libs/base/entry.h"
 #include "client_libs/fft/abi.h"
 #include "client_libs/fft/arrange.h"
-#include "proto/fourier.h"
 
 enum {
     TW_KNOWN_SHAPES = 12

@@ -7,7 +7,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "client_libs/base/driver.h"
 #include "client_libs/base/entry.h"
 #include "client_libs/nvml/abi.h"
 

@@ -2,9 +2,14 @@
 // on request.
 #include "client_libs/base/entry.h"
 #include "client_libs/nvml/abi.h"
-#include "common/setting.h"
 
-#define ONE(name) TW_REFUSAL_IF(tw_environment("TELEWARP_LOG"), nvml##name, NVML_ERROR_NOT_SUPPORTED)
+static void tell(const char *name)
+{
+    if (tw_get_extras())
+        (void)tw_get_extras()->unsupported(name);
+}
+
+#define ONE(name) TW_REFUSAL_BY(tell, nvml##name, NVML_ERROR_NOT_SUPPORTED)
 #define DEVICE(name) ONE(Device##name)
 #define GET(name) ONE(DeviceGet##name)
 #define VGPU(name) ONE(Vgpu##name)

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client_libs/base/driver.h"
 #include "client_libs/nvml/abi.h"
-#include "common/log.h"
 
 // As nvidia-smi's. Its other statuses are NVML's errors.
 enum {
@@ -78,14 +78,14 @@ typedef struct request {
 
 static _Noreturn void refuse(const char *what, const char *text)
 {
-    tw_log("nvidia-smi: %s '%s'; try --help", what, text);
+    tw_say("nvidia-smi: %s '%s'; try --help", what, text);
     exit(EXIT_USAGE);
 }
 
 static void must(nvmlReturn_t result)
 {
     if (result) {
-        tw_log("nvidia-smi: %s", nvmlErrorString(result));
+        tw_say("nvidia-smi: %s", nvmlErrorString(result));
         exit((int)result);
     }
 }
@@ -167,7 +167,7 @@ static void describe(nvmlDevice_t device, row *to)
     must(nvmlDeviceGetCudaComputeCapability(device, &major, &minor));
     must(nvmlDeviceGetMemoryInfo(device, &memory));
     must(nvmlDeviceGetUtilizationRates(device, &rates));
-    tw_make_printable(to->name);
+    tw_get_extras()->make_printable(to->name);
     PUT(index, "%u", index);
     PUT(count, "%u", count);
     PUT(bus_id, "%s", pci.busId);
@@ -203,7 +203,7 @@ static void print_processes(const request *r, nvmlDevice_t device, row *to)
         PUT(held, "%llu", processes[i].usedGpuMemory >> 20);
         if (nvmlSystemGetProcessName(processes[i].pid, to->program, sizeof to->program))
             PUT(program, "[Not Found]");
-        tw_make_printable(to->program);
+        tw_get_extras()->make_printable(to->program);
         if (r->query)
             print_csv(r, to);
         else
