@@ -20,7 +20,6 @@ import json
 from pathlib import Path
 
 
-
 class Sample:
     def __init__(self, path):
         self.path = Path(path)

@@ -40,9 +40,8 @@ foreach(group devices host_memory lifetimes)
 endforeach()
 tw_program_test(host.bad_client $<TARGET_FILE:test_bad_client>)
 
-
 find_program(PYTHON python3 REQUIRED)
-set(abi_test ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/abi.py ${PROJECT_BINARY_DIR} ${toolkit} ${CMAKE_C_COMPILER})
+set(abi_test ${PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/abi.py ${PROJECT_BINARY_DIR} ${toolkit} ${CMAKE_C_COMPILER})
 add_test(NAME host.abi COMMAND ${abi_test} Abi)
 add_test(NAME host.abi.stub COMMAND ${abi_test} Stub)
 # unittest prints this only when nothing failed.

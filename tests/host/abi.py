@@ -4,12 +4,12 @@ Usage: abi.py BUILD_DIR TOOLKIT_DIR C_COMPILER [unittest arguments]
 """
 
 import re
-import subprocess
 import sys
-import tempfile
 import unittest
 from collections import defaultdict
 from pathlib import Path
+
+from abi_probes import exports, run, values
 
 BUILD, TOOLKIT, COMPILER = Path(sys.argv.pop(1)), Path(sys.argv.pop(1)), sys.argv.pop(1)
 ROOT = Path(__file__).parents[2]
@@ -19,22 +19,6 @@ OURS = ["-D_GNU_SOURCE", f"-I{ROOT}", f"-I{BUILD}"]
 # With this macro, cuda.h declares every version of every function under its exported name.
 THEIRS = ["-D__CUDA_API_VERSION_INTERNAL", f"-I{TOOLKIT}/include"]
 SYMBOLS = re.findall(r"^\w*SYMBOL\((\w+), (\w*), (\d+)(?:, (\w+))?\)", (CLIENT / "symbols.def").read_text(), re.M)
-
-
-def run(*command, source=None):
-    return subprocess.run(command, input=source, stdout=subprocess.PIPE, text=True, check=True).stdout
-
-
-def exports(library):
-    return {line.split()[-1] for line in run("nm", "-D", "--defined-only", library).splitlines()}
-
-
-def values_under(header, flags, expressions):
-    lines = "".join(f'printf("%s = %lld\\n", "{text}", (long long)({text}));\n' for text in expressions)
-    source = f'#include <stddef.h>\n#include <stdio.h>\n#include "{header}"\nint main(void) {{\n{lines}}}'
-    with tempfile.TemporaryDirectory() as folder:
-        run(COMPILER, "-w", *flags, "-xc", "-", "-o", f"{folder}/values", source=source)
-        return run(f"{folder}/values")
 
 
 class Abi(unittest.TestCase):
@@ -51,8 +35,8 @@ class Abi(unittest.TestCase):
             expressions += [f"offsetof({name}, {field})" for field in re.findall(r"(\w+)(?:\[\w+\])*[,;]", body)]
         self.assertIn("offsetof(CUDA_MEMCPY3D, Depth)", expressions)
         self.assertIn("CUDA_ERROR_INVALID_PTX", expressions)
-        self.assertEqual(values_under(CLIENT / "cuda_abi.h", OURS, expressions),
-                         values_under("cuda.h", [f"-I{TOOLKIT}/include"], expressions))
+        self.assertEqual(values(COMPILER, OURS, [CLIENT / "cuda_abi.h"], expressions),
+                         values(COMPILER, [f"-I{TOOLKIT}/include"], ["cuda.h"], expressions))
 
     def test_every_error_has_a_name(self):
         theirs = set(re.findall(r"^\s+CUDA_ERROR_(\w+)\s+= ", (TOOLKIT / "include/cuda.h").read_text(), re.M))
@@ -81,7 +65,7 @@ class Abi(unittest.TestCase):
 
     def test_exports_are_the_list_and_nothing_else(self):
         listed = {name + suffix + ending for name, suffix, _, twin in SYMBOLS for ending in ("", twin)}
-        self.assertEqual(exports(LIBRARY), listed)
+        self.assertEqual(exports(LIBRARY).keys(), listed)
         self.assertEqual(LIBRARY.with_name("libcuda.so").resolve(), LIBRARY.resolve())
 
     def test_needs_only_the_c_library(self):
@@ -94,7 +78,7 @@ class Stub(unittest.TestCase):
         stub = next(TOOLKIT.glob("lib*/stubs/libcuda.so"), None)
         if not stub:
             self.skipTest("this toolkit has no link stub")
-        self.assertEqual(exports(LIBRARY), exports(stub))
+        self.assertEqual(exports(LIBRARY).keys(), exports(stub).keys())
 
 
 unittest.main()

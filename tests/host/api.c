@@ -62,6 +62,16 @@ CUevent new_event(unsigned flags)
     return event;
 }
 
+void double_word(void *word)
+{
+    *(unsigned *)word *= 2;
+}
+
+void open_gate(void *gate)
+{
+    sem_post(gate);
+}
+
 // It gives up in the end, so that a call which wrongly waits for it fails the test instead of hanging it.
 static void wait_for(void *gate)
 {
@@ -77,6 +87,34 @@ void hold(CUstream stream, sem_t *gate)
 CUresult launch_step(CUfunction function, CUstream stream, CUdeviceptr word, unsigned addend)
 {
     return cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&addend, &word}, NULL);
+}
+
+CUgraph new_graph(void)
+{
+    CUgraph graph = NULL;
+    OK(cuGraphCreate(&graph, 0));
+    return graph;
+}
+
+CUgraphNode add_step(CUgraph graph, CUgraphNode before, CUdeviceptr word, unsigned addend)
+{
+    CUgraphNode node = NULL;
+    OK(cuGraphAddKernelNode(&node, graph, before ? &before : NULL, before != NULL, STEP(word, addend)));
+    return node;
+}
+
+CUgraphExec instantiate(CUgraph graph)
+{
+    CUgraphExec executable = NULL;
+    assert_int_equal(cuGraphInstantiate(&executable, graph, 0), CUDA_SUCCESS);
+    return executable;
+}
+
+unsigned run_from_one(CUgraphExec executable, CUdeviceptr word)
+{
+    OK(cuMemsetD32(word, 1, 1));
+    OK(cuGraphLaunch(executable, NULL));
+    return read_word(word);
 }
 
 int open_context(void **state)

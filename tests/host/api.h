@@ -28,8 +28,9 @@ unsigned read_word(CUdeviceptr pointer);
 int attribute(CUdevice_attribute which);
 CUstream new_stream(unsigned flags);
 CUevent new_event(unsigned flags);
-// A host function.
+// Host functions.
 void double_word(void *word);
+void open_gate(void *gate);
 // Queues a host function that waits until the gate is posted.
 void hold(CUstream stream, sem_t *gate);
 // Runs `step` on one word.

@@ -5,20 +5,6 @@
 #include "tests/conformance/random.h"
 #include "tests/host/api.h"
 
-CUgraph new_graph(void)
-{
-    CUgraph graph = NULL;
-    OK(cuGraphCreate(&graph, 0));
-    return graph;
-}
-
-CUgraphNode add_step(CUgraph graph, CUgraphNode before, CUdeviceptr word, unsigned addend)
-{
-    CUgraphNode node = NULL;
-    OK(cuGraphAddKernelNode(&node, graph, before ? &before : NULL, before != NULL, STEP(word, addend)));
-    return node;
-}
-
 static CUgraphNode add_copy(CUgraph graph, CUgraphNode before, CUdeviceptr to, CUdeviceptr from)
 {
     CUgraphNode node = NULL;
@@ -31,20 +17,6 @@ static CUgraphNode add_copy(CUgraph graph, CUgraphNode before, CUdeviceptr to, C
                           .Depth = 1};
     OK(cuGraphAddMemcpyNode(&node, graph, before ? &before : NULL, before != NULL, &copy, context));
     return node;
-}
-
-CUgraphExec instantiate(CUgraph graph)
-{
-    CUgraphExec executable = NULL;
-    assert_int_equal(cuGraphInstantiate(&executable, graph, 0), CUDA_SUCCESS);
-    return executable;
-}
-
-unsigned run_from_one(CUgraphExec executable, CUdeviceptr word)
-{
-    OK(cuMemsetD32(word, 1, 1));
-    OK(cuGraphLaunch(executable, NULL));
-    return read_word(word);
 }
 
 static void add_hundred(void *word)
@@ -394,11 +366,6 @@ static void a_moved_graph_has_one_parent(void **state)
     OK(cuGraphExecDestroy(executable) | cuGraphDestroy(outer) | cuGraphDestroy(other));
 }
 
-static void post(void *semaphore)
-{
-    sem_post(semaphore);
-}
-
 static void a_user_object_outlives_the_last_launch(void **state)
 {
     (void)state;
@@ -408,7 +375,7 @@ static void a_user_object_outlives_the_last_launch(void **state)
     CUuserObject object;
     sem_init(&destroyed, 0, 0);
     add_step(graph, NULL, new_words(1, 1), 1);
-    OK(cuUserObjectCreate(&object, &destroyed, post, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
+    OK(cuUserObjectCreate(&object, &destroyed, open_gate, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
     OK(cuGraphRetainUserObject(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE));
     CUgraphExec executable = instantiate(graph);
     OK(cuGraphUpload(executable, NULL));

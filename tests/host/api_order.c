@@ -31,11 +31,6 @@ static void a_held_stream_leaves_the_others_running(void **state)
     EQUAL(read_word(word + 4), 3 * 16 + 7);
 }
 
-static void open_gate(void *gate)
-{
-    sem_post(gate);
-}
-
 // CUDA may run the two on one thread, and does.
 static void a_host_function_can_wait_for_another(void **state)
 {

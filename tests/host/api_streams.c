@@ -49,11 +49,6 @@ static void a_host_function_holds_its_stream(void **state)
     EQUAL(read_word(word), after_steps(1, 3));
 }
 
-void double_word(void *word)
-{
-    *(unsigned *)word *= 2;
-}
-
 static void try_to_wait(void *result)
 {
     *(CUresult *)result = cuStreamSynchronize(NULL) & cuMemFree(0);

@@ -136,6 +136,22 @@ static void finds_ptx_in_cubins(void **state)
     }
 }
 
+static void walks_a_section_with_padding(void **state)
+{
+    (void)state;
+    const file one = mixed_fatbin();
+    const size_t second = one.size + 24;
+    file both = one;
+    memcpy(both.bytes + second, one.bytes, one.size);
+    tw_span section = {both.bytes, second + one.size + 8}, fatbin = {0};
+    for (size_t start = 0; start <= second; start += second) {
+        assert_true(tw_fatbins_remain(&section) && tw_fatbin_take(&section, &fatbin, &error));
+        assert_true(fatbin.bytes == both.bytes + start && fatbin.size == one.size);
+    }
+    assert_false(tw_fatbins_remain(&section));
+    assert_false(tw_fatbin_take(&(tw_span){one.bytes, one.size - 1}, &fatbin, &error));
+}
+
 static void says_how_to_rebuild_machine_code(void **state)
 {
     (void)state;
@@ -188,6 +204,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(picks_the_highest_target_not_above_ours),
         cmocka_unit_test(finds_ptx_in_cubins),
+        cmocka_unit_test(walks_a_section_with_padding),
         cmocka_unit_test(says_how_to_rebuild_machine_code),
         cmocka_unit_test(refuses_damage),
         cmocka_unit_test(stays_inside_mutated_images),

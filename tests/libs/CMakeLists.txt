@@ -36,8 +36,9 @@ if(NOT TELEWARP_SANITIZE)
   library_test(with_cupy ON vulkan WITH CUPY_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cupy)
   # Lavapipe takes several times as long to compile its kernels.
   library_test(curand ON opencl NEEDS ${packages}/nvidia/cu13/lib WITH CURAND=${packages}/nvidia/cu13/lib/libcurand.so.10)
-  add_test(NAME libs.abi COMMAND ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/abi.py ${PROJECT_BINARY_DIR}
+  add_test(NAME libs.abi COMMAND ${PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/abi.py ${PROJECT_BINARY_DIR}
                                  ${CMAKE_C_COMPILER} ${toolkit} ${packages}/nvidia/cu13)
+  set_tests_properties(libs.abi PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/host)
 endif()
 
 # With no path to the libraries, so that the same program runs on NVIDIA's.

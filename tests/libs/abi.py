@@ -4,43 +4,15 @@ Usage: abi.py BUILD_DIR C_COMPILER FOLDER..., where the folders hold include/ an
 """
 
 import re
-import subprocess
 import sys
-import tempfile
 import unittest
 from pathlib import Path
+
+from abi_probes import exports, run, values
 
 BUILD, COMPILER, *FOLDERS = sys.argv[1:]
 ROOT = Path(__file__).parents[2]
 THEIRS = [f"-I{folder}/include" for folder in FOLDERS]
-
-
-def run(*command, source=None):
-    return subprocess.run(command, input=source, stdout=subprocess.PIPE, text=True, check=True).stdout
-
-
-def values(includes, flags, expressions):
-    lines = "".join(f'printf("{text} = %lld\\n", (long long)({text}));\n' for text in expressions)
-    with tempfile.TemporaryDirectory() as folder:
-        run(
-            COMPILER,
-            "-w",
-            *flags,
-            "-xc",
-            "-",
-            "-o",
-            f"{folder}/values",
-            source=f"#include <stddef.h>\n#include <stdio.h>\n{includes}int main(void) {{\n{lines}}}",
-        )
-        return run(f"{folder}/values")
-
-
-def exports(library):
-    return {
-        line.split()[-1]
-        for line in run("nm", "-D", "--defined-only", library).splitlines()
-        if " T " in line or " W " in line
-    }
 
 
 def signatures(text, prefix):
@@ -67,8 +39,8 @@ class Checks:
     def setUp(self):
         if not all(any(Path(folder, "include", name).exists() for folder in FOLDERS) for name in self.headers):
             self.skipTest(f"NVIDIA's {self.headers[0]} is not installed")
-        self.includes = "".join(f"#include <{name}>\n" for name in self.headers)
-        self.theirs = run(COMPILER, "-E", "-P", *THEIRS, "-xc", "-", source=self.includes)
+        includes = "".join(f"#include <{name}>\n" for name in self.headers)
+        self.theirs = run(COMPILER, "-E", "-P", *THEIRS, "-xc", "-", source=includes)
         self.sources = ROOT / "client_libs" / self.folder
 
     def test_constants_and_structures(self):
@@ -80,8 +52,8 @@ class Checks:
             ]
         self.assertGreater(len(expressions), 10)
         self.assertEqual(
-            values(f'#include "{self.sources}/abi.h"\n', [f"-I{ROOT}"], expressions),
-            values(self.includes, THEIRS, expressions),
+            values(COMPILER, [f"-I{ROOT}"], [self.sources / "abi.h"], expressions),
+            values(COMPILER, THEIRS, self.headers, expressions),
         )
 
     def test_parameters(self):
@@ -97,7 +69,8 @@ class Checks:
         for libraries in self.libraries:
             found = set()
             for name in libraries:
-                for symbol in exports(Path(BUILD, "lib/telewarp", name)):
+                symbols = exports(Path(BUILD, "lib/telewarp", name))
+                for symbol in (each for each, kind in symbols.items() if kind in "TW"):
                     self.assertEqual(symbol.partition("@@")[2], "" if self.prefix == "nvml" else name)
                     found.add(symbol.partition("@")[0])
             self.assertEqual(signatures(self.theirs, self.prefix).keys() - inline - found, set())
