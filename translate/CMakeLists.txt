@@ -12,7 +12,7 @@ add_library(tw_translate STATIC caps.c translate.c
   lower/regions.c lower/rounds.c lower/signals.c lower/soft.c lower/spaces.c lower/sync.c lower/threads.c lower/tiles.c lower/warps.c
   print/confine.c print/opencl.c print/opencl_nvidia.c print/outline.c print/procedures.c print/scopes.c print/spirv.c
   print/spirv_matrix.c print/spirv_memory.c print/spirv_value.c print/spirv_words.c print/structure.c)
-target_link_libraries(tw_translate PUBLIC tw_common m)
+target_link_libraries(tw_translate PUBLIC tw_common m Threads::Threads)
 
 pkg_check_modules(DECOMPRESSORS REQUIRED IMPORTED_TARGET GLOBAL libzstd liblz4)
 

@@ -43,7 +43,6 @@ typedef struct tw_front {
     tw_ir *ir;
     const tw_module *module;
     tw_error *error;
-    tw_map forms;
     tw_map shared_offsets; // by symbol
     struct tw_calls *calls;
     tw_frame *frame;
@@ -73,7 +72,6 @@ extern const tw_form tw_integer_forms[], tw_bit_forms[], tw_float_forms[], tw_co
 // For PTX that is malformed, and for PTX that we cannot run.
 void tw_invalid(tw_front *f, const char *format, ...) TW_PRINTF(2);
 void tw_unsupported(tw_front *f, const char *format, ...) TW_PRINTF(2);
-void tw_index_forms(tw_front *f);
 void tw_build_statement(tw_front *f, const tw_statement *statement);
 
 // Takes the first modifier that is among the space-separated `choices` and gives its place there, or -1.

@@ -18,7 +18,6 @@ static bool build(tw_ir *ir, const tw_module *module, const tw_function *root, b
         .ir = ir, .module = module, .error = error, .calls = &calls, .carry = tw_variable_new(ir, TW_BOOL)};
     f.clock = tw_variable_from(ir, I64(0));
     ir->parameter_bytes = root->info.parameter_bytes;
-    tw_index_forms(&f);
     if (!tw_plan_calls(&f, root))
         return false;
     tw_block *start = ir->here = tw_block_new(ir);

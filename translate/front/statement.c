@@ -1,4 +1,5 @@
 // Finds an instruction's handler, and holds the instruction to what the handler asked for.
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,18 +45,21 @@ void tw_unsupported(tw_front *f, const char *format, ...)
     va_end(arguments);
 }
 
-void tw_index_forms(tw_front *f)
+// By mnemonic. Making it takes longer than building a small function, so it is made once and never changes.
+static tw_map all_forms;
+
+static void index_forms(void)
 {
     static const tw_form *const tables[] = {
         tw_integer_forms,  tw_bit_forms,    tw_float_forms, tw_compare_forms, tw_convert_forms,
         tw_address_forms,  tw_memory_forms, tw_warp_forms,  tw_barrier_forms, tw_control_forms,
         tw_mbarrier_forms, tw_copy_forms,   tw_video_forms, tw_matrix_forms,  tw_texture_forms};
-    tw_arena *arena = f->ir->arena;
+    static tw_arena arena;
     for (size_t t = 0; t < TW_COUNT(tables); t++) {
         for (const tw_form *form = tables[t]; form->mnemonic; form++) {
-            void **slot = tw_map_slot(&f->forms, arena, form->mnemonic, strlen(form->mnemonic));
-            form_list *list = *slot = *slot ? *slot : tw_new(arena, form_list, 1);
-            tw_push(arena, *list, form);
+            void **slot = tw_map_slot(&all_forms, &arena, form->mnemonic, strlen(form->mnemonic));
+            form_list *list = *slot = *slot ? *slot : tw_new(&arena, form_list, 1);
+            tw_push(&arena, *list, form);
         }
     }
 }
@@ -124,7 +128,9 @@ static void take_types(tw_front *f)
 
 static const tw_form *find_form(tw_front *f)
 {
-    const form_list *forms = tw_map_get(&f->forms, f->at->mnemonic.text, f->at->mnemonic.length);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, index_forms);
+    const form_list *forms = tw_map_get(&all_forms, f->at->mnemonic.text, f->at->mnemonic.length);
     for (uint32_t i = 0; forms && i < forms->count; i++)
         if (strchr(forms->at[i]->kinds, f->types[0].kind ? f->types[0].kind : '-'))
             return forms->at[i];
