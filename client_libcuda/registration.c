@@ -1,5 +1,6 @@
 #include "client_libcuda/registration.h"
 
+#include <errno.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
@@ -73,6 +74,23 @@ static uint64_t alias_of(const tw_range *range, uint64_t pointer)
     return range->alias + (pointer - range->start);
 }
 
+// Copies the whole pages between `bytes` and the memfd. Through a mapping, each page would cost a fault,
+// which takes longer than its copy.
+static bool copy_interior(const tw_range *range, char *bytes, int pages, bool to_pages)
+{
+    tw_interior inner = tw_interior_of(range);
+    for (uint64_t at = inner.start; at < inner.end;) {
+        off_t offset = (off_t)offset_in_pages(range, at);
+        char *rest = bytes + (at - inner.start);
+        ssize_t copied = TEMP_FAILURE_RETRY(to_pages ? pwrite(pages, rest, inner.end - at, offset)
+                                                     : pread(pages, rest, inner.end - at, offset));
+        if (copied <= 0)
+            return false;
+        at += (uint64_t)copied;
+    }
+    return true;
+}
+
 static void unshare_pages(registration *entry)
 {
     tw_interior inner = tw_interior_of(&entry->range);
@@ -85,8 +103,10 @@ static void unshare_pages(registration *entry)
     if (own != MAP_FAILED) {
         // A program that has unmapped them may have something else there by now.
         bool is_ours = tw_is_writable(inner.start, inner.end, &is_private) && !is_private;
-        if (!is_ours || mremap(memcpy(own, (void *)alias_of(&entry->range, inner.start), size), size, size,
-                               MREMAP_MAYMOVE | MREMAP_FIXED, (void *)inner.start) == MAP_FAILED)
+        if (is_ours && (entry->pages < 0 || !copy_interior(&entry->range, own, entry->pages, false)))
+            memcpy(own, (void *)alias_of(&entry->range, inner.start), size);
+        if (!is_ours ||
+            mremap(own, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, (void *)inner.start) == MAP_FAILED)
             munmap(own, size);
     }
     tw_close_all(&entry->pages, 1);
@@ -123,14 +143,13 @@ static bool map_interior(const tw_range *range, int pages, int flags)
 static void share_pages(registration *entry)
 {
     tw_range *range = &entry->range;
-    tw_interior inner = tw_interior_of(range);
     uint64_t size = tw_align_up(offset_in_pages(range, range->start + range->size), (uint64_t)getpagesize());
     int pages = tw_memory_create("telewarp-registered", size);
-    uint64_t first =
-        pages >= 0 ? tw_share_pages(range->context, TW_ALIAS_PAGES, pages, size, range->flags) : 0;
+    uint64_t first = pages >= 0 && copy_interior(range, (char *)tw_interior_of(range).start, pages, true)
+                         ? tw_share_pages(range->context, TW_ALIAS_PAGES, pages, size, range->flags)
+                         : 0;
     if (first) {
         range->alias = first + offset_in_pages(range, range->start);
-        memcpy((void *)alias_of(range, inner.start), (void *)inner.start, inner.end - inner.start);
         if (!map_interior(range, pages, MAP_SHARED)) {
             give_alias(range);
         } else if (range->size >= LARGE_BYTES) {
