@@ -5,8 +5,8 @@ add_library(tw_translate STATIC caps.c translate.c
   front/kernel.c front/matrix.c front/mbarrier.c front/memory.c front/operand.c front/plan.c front/product.c
   front/repeat.c front/routine.c front/sample.c
   front/special.c front/statement.c front/surface.c front/texel.c front/texture.c front/video.c front/warp.c
-  ir/build.c ir/flow.c ir/fold.c ir/ir.c ir/lanes.c ir/loops.c ir/print.c ir/promote.c ir/simplify.c ir/spread.c
-  ir/validate.c
+  ir/build.c ir/flow.c ir/fold.c ir/ir.c ir/lanes.c ir/loops.c ir/print.c ir/promote.c ir/range.c ir/simplify.c
+  ir/spread.c ir/validate.c
   lower/approximate.c lower/arms.c lower/atomics.c lower/exits.c lower/floats.c lower/frame.c lower/fuse.c
   lower/integers.c lower/meetings.c lower/leftovers.c lower/memory.c lower/named.c lower/overflow.c lower/polling.c lower/races.c
   lower/regions.c lower/rounds.c lower/signals.c lower/soft.c lower/spaces.c lower/sync.c lower/threads.c lower/tiles.c lower/warps.c

@@ -30,7 +30,7 @@
 typedef struct interpreter {
     tw_ir *ir;
     uint64_t *values, *variables;
-    uint32_t arguments[8];
+    uint32_t arguments[8], thread;
     uint64_t trace;
 } interpreter;
 

@@ -12,6 +12,8 @@ uint64_t value_of(const interpreter *in, const tw_value *value)
 {
     if (value->op == TW_ARGUMENT)
         return in->arguments[value->imm];
+    if (value->op == TW_THREAD)
+        return in->thread;
     return value->block ? in->values[value->id] : value->imm;
 }
 

@@ -94,6 +94,19 @@ static void rounds_only_where_needed(void **state)
     check(cases, TW_COUNT(cases));
 }
 
+// The turns of `for (i = tid; i < end; i += 128)`, as NVIDIA's compiler counts them to unroll the loop.
+#define TURNS(end)                                                                                       \
+    KERNEL(                                                                                              \
+        THREAD_IN("%r1") "max.s32 %r2, %r1, " #end "-128; add.s32 %r2, %r2, 127; sub.s32 %r2, %r2, %r1;" \
+                         "shr.u32 %r2, %r2, 7; setp.eq.u32 %p1, %r2, 1; @%p1 ret; st.global.u32 [%d1], 1;")
+
+static void the_block_size_decides_trip_counts(void **state)
+{
+    (void)state;
+    static const expectation cases[] = {{TURNS(256), "shared 0,", "store"}, {TURNS(200), "store", NULL}};
+    check(cases, TW_COUNT(cases));
+}
+
 #define SHUFFLE_IN(mask) "shfl.sync.bfly.b32 %r2, %r1, 1, 31, " mask "; st.global.u32 [%d1], %r2;"
 #define ARMS(first, second) \
     KERNEL(THREAD_IN("%r1") "setp.lt.u32 %p1, %r1, 5; @%p1 bra other;" first "ret; other:" second)
@@ -324,6 +337,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rounds_only_where_needed),
+        cmocka_unit_test(the_block_size_decides_trip_counts),
         cmocka_unit_test(opencl_shuffles_at_once_only_in_whole_warps),
         cmocka_unit_test(the_launch_adds_the_bias_while_there_is_room),
         cmocka_unit_test(what_the_device_does_by_itself_is_left_to_it),

@@ -8,59 +8,6 @@ static int64_t as_signed(const tw_value *constant)
     return constant->type == TW_I32 ? (int32_t)constant->imm : (int64_t)constant->imm;
 }
 
-static uint64_t fill_below(uint64_t x)
-{
-    return x ? UINT64_MAX >> __builtin_clzll(x) : 0;
-}
-
-static uint64_t bound_of_binary(const tw_value *value, uint64_t x, uint64_t y)
-{
-    const bool is_constant = value->arg[1]->op == TW_CONST;
-    uint64_t result;
-    switch (value->op) {
-    case TW_AND:
-    case TW_UMIN:
-        return TW_MIN(x, y);
-    case TW_OR:
-    case TW_XOR:
-        return fill_below(x | y);
-    case TW_ADD:
-        return __builtin_add_overflow(x, y, &result) ? UINT64_MAX : result;
-    case TW_MUL:
-        return __builtin_mul_overflow(x, y, &result) ? UINT64_MAX : result;
-    case TW_SHL:
-        return y < 32 && x <= UINT32_MAX ? x << y : UINT64_MAX;
-    case TW_SHR:
-        return is_constant ? x >> (y & 63) : x;
-    case TW_UDIV:
-        return is_constant && y ? x / y : x;
-    case TW_UREM:
-        return TW_MIN(x, y - 1);
-    case TW_SELECT:
-        return TW_MAX(y, value->arg[2]->bound);
-    default:
-        return UINT64_MAX;
-    }
-}
-
-uint64_t tw_bound(const tw_ir *ir, const tw_value *value)
-{
-    uint64_t bound = UINT64_MAX;
-    if (value->op == TW_CONST)
-        bound = value->imm;
-    else if (value->op == TW_THREAD)
-        bound = ir->threads - 1;
-    else if (value->op == TW_LOAD)
-        bound = tw_ones(value->access.bytes * 8U);
-    else if (value->op == TW_ZEXT || value->op == TW_LOW)
-        bound = value->arg[0]->bound;
-    else if (value->op == TW_TO_HALF)
-        bound = UINT16_MAX;
-    else if (value->arg[1])
-        bound = bound_of_binary(value, value->arg[0]->bound, value->arg[1]->bound);
-    return TW_MIN(bound, tw_ones(tw_bits(value->type)));
-}
-
 static tw_value *evaluate_unary(tw_ir *ir, const tw_value *value, const tw_value *x)
 {
     const uint64_t sign = tw_sign_bit(x->type);
@@ -153,24 +100,22 @@ static tw_value *fold_with_constant(tw_ir *ir, const tw_value *value, tw_value *
     case TW_SUB:
         return ADD(x, -y);
     case TW_MUL:
-        return !y ? constant : y == 1 ? x : NULL;
+        return y == 1 ? x : NULL;
     case TW_UDIV:
-        return x->bound < y ? CONSTANT(x->type, 0) : is_power ? SHR(x, __builtin_ctzll(y)) : NULL;
+        return is_power ? SHR(x, __builtin_ctzll(y)) : NULL;
     case TW_UREM:
-        return x->bound < y ? x : is_power ? AND(x, y - 1) : NULL;
+        return x->range.most < y ? x : is_power ? AND(x, y - 1) : NULL;
     case TW_AND:
-        return !y ? constant : (fill_below(x->bound) & ~y) == 0 ? x : NULL;
-    case TW_OR:
-        return !y ? x : y == tw_ones(tw_bits(x->type)) ? constant : NULL;
+        return (tw_fill_below(x->range.most) & ~y) == 0 ? x : NULL;
     case TW_XOR:
         return !y ? x : x->type == TW_BOOL ? NOT(x) : NULL;
+    case TW_OR:
     case TW_SHR:
-        return !y ? x : y < 64 && x->bound >> y == 0 ? CONSTANT(x->type, 0) : NULL;
     case TW_SHL:
     case TW_SAR:
         return !y ? x : NULL;
     case TW_UMIN:
-        return x->bound <= y ? x : NULL;
+        return x->range.most <= y ? x : NULL;
     case TW_FADD:
         // Mesa would drop this sum, which turns -0 into +0.
         return y || value->imm == TW_DOWN ? NULL : SELECT(FEQ(x, constant), constant, x);
@@ -180,14 +125,10 @@ static tw_value *fold_with_constant(tw_ir *ir, const tw_value *value, tw_value *
         if (y & ~tw_sign_bit(x->type))
             return NULL;
         return FMUL(x, tw_float(ir, x->type, y ? -INFINITY : INFINITY));
-    case TW_SLT:
-        return !y && x->bound <= INT32_MAX ? BOOL(false) : NULL;
-    case TW_ULT:
-        return x->bound < y ? BOOL(true) : !y ? BOOL(false) : NULL;
     case TW_EQ:
         if (x->op == TW_SELECT && x->arg[1]->op == TW_CONST && x->arg[2]->op == TW_CONST)
             return SELECT(x->arg[0], BOOL(x->arg[1]->imm == y), BOOL(x->arg[2]->imm == y));
-        return x->bound < y ? BOOL(false) : NULL;
+        return NULL;
     default:
         return NULL;
     }
@@ -210,7 +151,7 @@ static tw_value *fold_unary(tw_ir *ir, const tw_value *value, tw_value *x)
             return ADD(LOW(x->arg[0]), x->arg[1]->imm);
         return x->op == TW_ZEXT || x->op == TW_SEXT || x->op == TW_PACK ? x->arg[0] : NULL;
     case TW_HIGH:
-        return x->op == TW_PACK ? x->arg[1] : x->bound <= UINT32_MAX ? I32(0) : NULL;
+        return x->op == TW_PACK ? x->arg[1] : NULL;
     case TW_EXTRACT:
         return x->op == TW_VECTOR ? x->arg[value->imm] : NULL;
     default:
@@ -246,12 +187,17 @@ tw_value *tw_fold(tw_ir *ir, tw_value *value)
     if (class == TW_CLASS_LEAF || class >= TW_CLASS_READ)
         return NULL;
     tw_value *x = value->arg[0], *y = value->arg[1];
-    if (!y)
-        return x->op == TW_CONST ? evaluate_unary(ir, value, x) : fold_unary(ir, value, x);
+    if (!y && x->op == TW_CONST)
+        return evaluate_unary(ir, value, x);
     if (value->op == TW_SELECT)
         return fold_select(ir, x, y, value->arg[2]);
     if (x->op == TW_CONST && y->op == TW_CONST && value->op < TW_FADD)
         return evaluate_binary(ir, value, x, y);
+    const tw_range range = tw_range_of(ir, value);
+    if (range.least == range.most)
+        return CONSTANT(value->type, range.least);
+    if (!y)
+        return fold_unary(ir, value, x);
     if (x->op == TW_CONST && (class == TW_CLASS_SWAP || value->op == TW_EQ || value->op == TW_FADD)) {
         value->arg[0] = y;
         value->arg[1] = x;

@@ -50,7 +50,7 @@ static tw_value *value_new(tw_ir *ir, const tw_value *model)
     tw_value *value = tw_new(ir->arena, tw_value, 1);
     *value = *model;
     value->id = ir->value_count++;
-    value->bound = tw_bound(ir, value);
+    value->range = tw_range_of(ir, value);
     return value;
 }
 
@@ -131,7 +131,7 @@ static bool rewrite_block(tw_ir *ir, tw_block *block, tw_rewriter *rewriter, voi
             value->replacement = rewriter(ir, value, user);
         has_replaced |= value->replacement != NULL;
         if (!value->replacement) {
-            value->bound = tw_bound(ir, value);
+            value->range = tw_range_of(ir, value);
             link_after(ir->here, ir->here->last, value);
         }
     }

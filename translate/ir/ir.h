@@ -111,6 +111,11 @@ typedef struct tw_variable {
     const tw_value *start; // sets it to zero, before all else that mentions it
 } tw_variable;
 
+// Unsigned, with both ends included.
+typedef struct tw_range {
+    uint64_t least, most;
+} tw_range;
+
 struct tw_value {
     tw_op op;
     tw_type type;
@@ -122,7 +127,7 @@ struct tw_value {
         tw_variable *variable;
         tw_access access;
     };
-    uint64_t bound; // an integer's largest unsigned value
+    tw_range range; // of its bits
     tw_block *block;
     tw_value *next;
     tw_value *replacement;
@@ -191,7 +196,7 @@ tw_value *tw_pass_through(tw_ir *ir, tw_variable **home, tw_value *value, tw_blo
 tw_value *tw_leaf(tw_ir *ir, tw_op op, tw_type type, uint64_t imm);
 // A simpler value equal to `value`, or NULL. May put the operands in their canonical order.
 tw_value *tw_fold(tw_ir *ir, tw_value *value);
-uint64_t tw_bound(const tw_ir *ir, const tw_value *value);
+tw_range tw_range_of(const tw_ir *ir, const tw_value *value);
 
 // Gives the value that replaces `value`, having built it at ir->here, or NULL to keep it. It may add control
 // flow. For an operation with no result, any value will do.
@@ -207,6 +212,11 @@ static inline unsigned tw_bits(tw_type type)
 static inline uint64_t tw_ones(unsigned bits)
 {
     return bits >= 64 ? UINT64_MAX : ((uint64_t)1 << bits) - 1;
+}
+
+static inline uint64_t tw_fill_below(uint64_t x)
+{
+    return x ? UINT64_MAX >> __builtin_clzll(x) : 0;
 }
 
 static inline uint64_t tw_sign_bit(tw_type type)

@@ -160,8 +160,8 @@ static tw_value *min_or_max(tw_ir *ir, tw_op op, tw_value *x, tw_value *y)
 static tw_value *narrow_to_float(tw_ir *ir, const tw_value *value)
 {
     tw_value *x = value->arg[0], *large = F32(0x1.8p23);
-    const bool is_narrow = x->bound <= UINT16_MAX || (value->op == TW_S2F && x->op == TW_SAR &&
-                                                      x->arg[1]->op == TW_CONST && x->arg[1]->imm >= 16);
+    const bool is_narrow = x->range.most <= UINT16_MAX || (value->op == TW_S2F && x->op == TW_SAR &&
+                                                           x->arg[1]->op == TW_CONST && x->arg[1]->imm >= 16);
     if (!is_narrow || x->type != TW_I32 || value->type != TW_F32 || ir->caps.language != TW_SPIRV ||
         !has_type(ir, TW_F32))
         return NULL;

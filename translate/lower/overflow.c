@@ -10,12 +10,8 @@ enum {
     TESTED_COST = 2
 };
 
-typedef struct reach {
-    uint32_t least, most;
-} reach;
-
 typedef struct parting {
-    reach *reaches; // by the id of the access
+    tw_range *reaches; // by the id of the access
     uint32_t border;
 } parting;
 
@@ -35,14 +31,14 @@ static bool needs_wider_shared(const tw_ir *ir)
     return false;
 }
 
-static reach reach_of(tw_tabulator *t, const tw_value *address)
+static tw_range reach_of(tw_tabulator *t, const tw_value *address)
 {
     const tw_by_thread table = tw_tabulate(t, address);
     if (!table.words)
-        return (reach){0, (uint32_t)address->bound};
-    reach r = {UINT32_MAX, 0};
+        return address->range;
+    tw_range r = {UINT32_MAX, 0};
     for (uint32_t i = 0; i < t->ir->threads; i++)
-        r = (reach){TW_MIN(r.least, tw_in_thread(&table, i)), TW_MAX(r.most, tw_in_thread(&table, i))};
+        r = (tw_range){TW_MIN(r.least, tw_in_thread(&table, i)), TW_MAX(r.most, tw_in_thread(&table, i))};
     return r;
 }
 
@@ -56,7 +52,7 @@ static void choose_border(tw_ir *ir, uint32_t room, parting *p)
         tw_each_value (value, ir->blocks.at[i]) {
             if (!is_shared(value))
                 continue;
-            const reach r = p->reaches[value->id] = reach_of(&t, value->arg[0]);
+            const tw_range r = p->reaches[value->id] = reach_of(&t, value->arg[0]);
             changes[TW_MIN(r.least / GRAIN, grains)] += TESTED_COST - SPILLED_COST;
             changes[TW_MIN(r.most / GRAIN, grains)] -= TESTED_COST;
         }
@@ -113,7 +109,7 @@ void tw_lower_overflow(tw_ir *ir)
     ir->shared_bytes = (uint32_t)tw_align_up(ir->shared_bytes + ir->shape.dynamic_shared, GRAIN);
     if (ir->shared_bytes <= room && !is_too_narrow)
         return;
-    parting p = {tw_new(ir->arena, reach, ir->value_count), 0};
+    parting p = {tw_new(ir->arena, tw_range, ir->value_count), 0};
     if (!is_too_narrow) {
         choose_border(ir, room, &p);
         p.border = !p.border && pays_to_test_all(ir, room) ? room : p.border;

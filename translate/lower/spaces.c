@@ -29,7 +29,7 @@ static target join(target a, target b)
 static target of_arithmetic(const tw_value *value, target x, target y)
 {
     const tw_value *right = value->arg[1];
-    const bool is_small = right->bound <= UINT32_MAX;
+    const bool is_small = right->range.most <= UINT32_MAX;
     if (x == UNKNOWN_YET || y == UNKNOWN_YET)
         return UNKNOWN_YET;
     if (value->op == TW_ADD && (x == NO_WINDOW || y == NO_WINDOW))
@@ -42,15 +42,15 @@ static target of_arithmetic(const tw_value *value, target x, target y)
         return x;
     if ((value->op == TW_OR || value->op == TW_XOR) && is_small)
         return x;
-    return x == NO_WINDOW && y == NO_WINDOW && (value->op != TW_SHL || right->bound < 32) ? NO_WINDOW
-                                                                                          : ANYTHING;
+    return x == NO_WINDOW && y == NO_WINDOW && (value->op != TW_SHL || right->range.most < 32) ? NO_WINDOW
+                                                                                               : ANYTHING;
 }
 
 static target infer(const inference *in, const tw_value *value)
 {
     if (value->op == TW_UNDEF)
         return UNKNOWN_YET;
-    if (value->type != TW_I64 || value->bound <= UINT32_MAX)
+    if (value->type != TW_I64 || value->range.most <= UINT32_MAX)
         return NO_WINDOW;
     switch (value->op) {
     case TW_CONST:
