@@ -312,13 +312,15 @@ CUresult tw_capture_node(CUstream stream, CUgraphNodeParams *given, const CUlaun
     TW_LOCK(&lock);
     capture *found;
     CUresult result = find_sound(&stream->captured, &found);
-    if (result || made) {
+    if (result || made)
         tw_action_free(&action);
-        return result ? result : spoil(found, made);
-    }
+    TW_TRY(result);
     node_set *before = &stream->captured.frontier->nodes;
-    CUgraphNode node;
-    TW_TRY(spoil(found, tw_graph_add(found->graph, &action, before->at, before->data, before->count, &node)));
+    CUgraphNode node = NULL;
+    if (!made)
+        made = tw_graph_add(found->graph, &action, before->at, before->data, before->count, &node);
+    // On CUDA a capture survives a refused free.
+    TW_TRY(given->type == CU_GRAPH_NODE_TYPE_MEM_FREE ? made : spoil(found, made));
     *given = action.is;
     before->count = 0;
     return spoil(found, append(before, node, NULL));

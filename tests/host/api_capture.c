@@ -136,13 +136,20 @@ static void forbidden_calls_spoil_a_capture(void **state)
     OK(cuEventRecord(event, stream));
     FAILS(cuEventQuery(event), CAPTURED_EVENT);
     check_spoiled(stream);
+    EQUAL(read_word(word), 4);
+}
 
-    stream = begin(CU_STREAM_NON_BLOCKING, CU_STREAM_CAPTURE_MODE_RELAXED);
+static void a_capture_survives_a_refused_free(void **state)
+{
+    (void)state;
+    CUdeviceptr word = new_words(1, 1), other;
+    CUstream stream = begin(CU_STREAM_NON_BLOCKING, CU_STREAM_CAPTURE_MODE_RELAXED);
     OK(cuMemAllocAsync(&other, 4, stream));
     OK(cuMemFreeAsync(other, stream));
     FAILS(cuMemFreeAsync(other, stream), INVALID_VALUE);
-    check_spoiled(stream);
-    EQUAL(read_word(word), 4);
+    EQUAL(status_of(stream), CU_STREAM_CAPTURE_STATUS_ACTIVE);
+    FAILS(cuMemFreeAsync(word, stream), INVALID_VALUE);
+    EQUAL(end_and_launch(stream, 1), 2);
 }
 
 static void a_capture_must_end_where_it_began(void **state)
@@ -186,8 +193,8 @@ int test_capture(void)
 {
     const struct CMUnitTest capture[] = {
         API_TEST(captured_work_runs_only_when_launched), API_TEST(nodes_can_be_added_by_hand),
-        API_TEST(forbidden_calls_spoil_a_capture),       API_TEST(a_capture_must_end_where_it_began),
-        API_TEST(external_events_become_nodes),
+        API_TEST(forbidden_calls_spoil_a_capture),       API_TEST(a_capture_survives_a_refused_free),
+        API_TEST(a_capture_must_end_where_it_began),     API_TEST(external_events_become_nodes),
     };
     return cmocka_run_group_tests(capture, NULL, NULL);
 }

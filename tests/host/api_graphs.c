@@ -357,10 +357,11 @@ static void a_moved_graph_has_one_parent(void **state)
     add_step(inner, NULL, word, 2);
     OK(move_graph(outer, inner));
     FAILS(move_graph(other, inner), NOT_SUPPORTED);
-    FAILS(move_graph(inner, outer), NOT_SUPPORTED);
-    // CUDA lets a graph own itself, and then cannot destroy it.
-    if (on_telewarp())
+    // CUDA lets a graph own itself or its parent, and then cannot destroy it.
+    if (on_telewarp()) {
+        FAILS(move_graph(inner, outer), NOT_SUPPORTED);
         FAILS(move_graph(outer, outer), INVALID_VALUE);
+    }
     CUgraphExec executable = instantiate(outer);
     EQUAL(run_from_one(executable, word), 5);
     OK(cuGraphExecDestroy(executable) | cuGraphDestroy(outer) | cuGraphDestroy(other));
