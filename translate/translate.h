@@ -98,6 +98,7 @@ enum {
     TW_NEEDS_WARP32 = 4, // it counts on subgroups of 32
     TW_NEEDS_HEAP = 8,
     TW_NEEDS_GRID_BARRIER = 16,
+    TW_NEEDS_HOST_WRITES = 32, // it may wait for one
 };
 
 typedef struct tw_translation {

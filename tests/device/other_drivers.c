@@ -1,6 +1,8 @@
 // What other makers' drivers do. The functions here stand in front of the loaders' own.
 #include <dlfcn.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -14,6 +16,7 @@
 #define STATE "device-test-state"
 #define WINDOW ((uint64_t)3 << 44)
 #define REAL(function) (__extension__(__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
+#define SECOND_QUEUE ((VkQueue)&driver)
 #define assert_ok(call) assert_string_equal((call) ? "" : error.message, "")
 
 enum {
@@ -24,8 +27,9 @@ enum {
 
 static struct habits {
     bool imports_only_private_pages, has_short_clock, has_few_allocations, is_lost, faults,
-        crashes_on_first_device;
+        crashes_on_first_device, caches_host_memory;
     uint64_t ticks;
+    atomic_uint *cached_word; // counts the submissions to the second queue, which drop the cache
 } driver;
 
 static tw_device_info info;
@@ -66,6 +70,32 @@ void vkGetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice physicalDevice,
     real(physicalDevice, pQueueFamilyPropertyCount, pQueueFamilyProperties);
     for (uint32_t i = 0; driver.has_short_clock && i < *pQueueFamilyPropertyCount; i++)
         pQueueFamilyProperties[i].timestampValidBits = CLOCK_BITS;
+    if (driver.caches_host_memory)
+        pQueueFamilyProperties->queueCount = 2;
+}
+
+VkResult vkCreateDevice(VkPhysicalDevice physicalDevice, const VkDeviceCreateInfo *pCreateInfo,
+                        const VkAllocationCallbacks *pAllocator, VkDevice *pDevice)
+{
+    VkDeviceQueueCreateInfo queues = *pCreateInfo->pQueueCreateInfos;
+    VkDeviceCreateInfo real = *pCreateInfo;
+    if (driver.caches_host_memory) {
+        assert_int_equal(queues.queueCount--, 2);
+        real.pQueueCreateInfos = &queues;
+    }
+    return REAL(vkCreateDevice)(physicalDevice, &real, pAllocator, pDevice);
+}
+
+void vkGetDeviceQueue(VkDevice device, uint32_t queueFamilyIndex, uint32_t queueIndex, VkQueue *pQueue)
+{
+    *pQueue = SECOND_QUEUE;
+    if (!queueIndex || !driver.caches_host_memory)
+        REAL(vkGetDeviceQueue)(device, queueFamilyIndex, queueIndex, pQueue);
+}
+
+VkResult vkGetFenceStatus(VkDevice device, VkFence fence)
+{
+    return driver.caches_host_memory ? VK_SUCCESS : REAL(vkGetFenceStatus)(device, fence);
 }
 
 VkResult vkGetQueryPoolResults(VkDevice device, VkQueryPool queryPool, uint32_t firstQuery,
@@ -81,6 +111,10 @@ VkResult vkGetQueryPoolResults(VkDevice device, VkQueryPool queryPool, uint32_t 
 
 VkResult vkQueueSubmit(VkQueue queue, uint32_t submitCount, const VkSubmitInfo *pSubmits, VkFence fence)
 {
+    if (queue == SECOND_QUEUE) {
+        ++*driver.cached_word;
+        return VK_SUCCESS;
+    }
     VkResult result =
         driver.is_lost ? VK_ERROR_DEVICE_LOST : REAL(vkQueueSubmit)(queue, submitCount, pSubmits, fence);
     driver.is_lost |= driver.faults;
@@ -194,6 +228,45 @@ static void the_count_of_allocations_stays_within_the_limit(void **state)
     assert_ok(tw_context_allocate(opened, PAGE, &error));
 }
 
+// Runs a loop that ends when %r reaches the limit, and gives the count of refreshes meanwhile.
+static uint32_t refreshes_during(const char *turn, uint32_t limit, uint64_t word)
+{
+    char ptx[1024];
+    const int size = snprintf(ptx, sizeof ptx,
+                              ".version 7.0\n.target sm_80\n.address_size 64\n.entry k(.param .u64 p) {"
+                              ".reg .b32 %%r, %%t; .reg .b64 %%at; .reg .pred %%p; .shared .u32 s;"
+                              "ld.param.u64 %%at, [p]; mov.u32 %%r, 0;"
+                              "turn: %s setp.lt.u32 %%p, %%r, %u; @%%p bra turn; }",
+                              turn, limit);
+    tw_program *program;
+    tw_launch launch = {
+        .grid = {1, 1, 1}, .block = {1, 1, 1}, .parameters = &word, .parameter_bytes = sizeof word};
+    assert_ok(program = tw_context_load(opened, &(tw_source){ptx, (size_t)size}, 1, true, &error));
+    assert_ok(launch.kernel = tw_program_kernel(program, "k", &error));
+    *driver.cached_word = 0;
+    assert_ok(tw_context_launch(opened, 0, &launch, &error));
+    assert_string_equal(wait_for_work()->message, "");
+    return *driver.cached_word;
+}
+
+static void host_memory_is_refreshed_for_a_kernel_that_polls(void **state)
+{
+    (void)state;
+    open_on((struct habits){.caches_host_memory = true}, STATE);
+    void *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    tw_segment *host;
+    assert_ok(host = tw_context_import(opened, page, PAGE, &error));
+    driver.cached_word = page;
+    const uint64_t word = tw_segment_pointer(opened, host);
+    assert_true(refreshes_during("ld.volatile.global.u32 %r, [%at];", 20, word) >= 20);
+    assert_true(refreshes_during("atom.or.b32 %t, [%at], 0; st.shared.u32 [s], %t; bar.sync 0;"
+                                 "ld.shared.u32 %r, [s];",
+                                 20, word) >= 20);
+    assert_int_equal(refreshes_during("atom.global.add.u32 %r, [%at+64], 1;", 1000000, word), 0);
+    tw_context_release(opened, host);
+    munmap(page, PAGE);
+}
+
 static void expect_loss(bool *habit)
 {
     open_on((struct habits){0}, STATE);
@@ -228,6 +301,7 @@ int main(void)
         cmocka_unit_test_teardown(shared_pages_work_where_the_driver_cannot_import_them, close_context),
         cmocka_unit_test_teardown(time_goes_on_when_the_counter_wraps, close_context),
         cmocka_unit_test_teardown(the_count_of_allocations_stays_within_the_limit, close_context),
+        cmocka_unit_test_teardown(host_memory_is_refreshed_for_a_kernel_that_polls, close_context),
         cmocka_unit_test_teardown(a_lost_device_gives_a_sticky_error, close_context),
         cmocka_unit_test_teardown(so_does_one_whose_waits_never_tell, close_context),
     };

@@ -20,7 +20,7 @@ add_test(NAME net.mirror COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/over-tls ${PROJECT_
 set(network_tests net.mirror)
 foreach(backend vulkan opencl)
   add_test(NAME net.polling.${backend} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/over-tls ${PROJECT_BINARY_DIR} ${backend}
-                                               ${TW_PROGRAM_PREFIX} $<TARGET_FILE:test_polling> ${backend})
+                                               ${TW_PROGRAM_PREFIX} $<TARGET_FILE:test_polling>)
   list(APPEND network_tests net.polling.${backend})
 endforeach()
 foreach(class Keys Use Trouble Strangers)

@@ -1,8 +1,6 @@
 // A flag in host memory arrives after what it announces, when the worker is on the other side of a network.
-// Usage: test_polling BACKEND
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -50,21 +48,10 @@ typedef struct layout {
 
 static CUmodule module, signals;
 static CUdeviceptr device;
-static bool is_opencl;
-
-// There it would wait for ever, on this machine too.
-static void skip_if_kernels_cannot_poll_the_host(void)
-{
-    char name[256];
-    OK(cuDeviceGetName(name, sizeof name, 0));
-    if (strstr(name, "NVIDIA") && !is_opencl)
-        skip();
-}
 
 static void flags_pass_while_a_kernel_runs(void **state)
 {
     (void)state;
-    skip_if_kernels_cannot_poll_the_host();
     volatile unsigned *words;
     OK(cuMemAllocHost((void **)&words, LARGE));
     words[0] = words[1] = 0;
@@ -142,7 +129,6 @@ static void a_count_never_leads_a_kernel_that_does_not_pause(void **state)
 static void a_flag_does_not_overtake_a_download(void **state)
 {
     (void)state;
-    skip_if_kernels_cannot_poll_the_host();
     volatile unsigned *flag, *data;
     OK(cuMemHostAlloc((void **)&flag, 3 * sizeof *flag, CU_MEMHOSTALLOC_DEVICEMAP));
     OK(cuMemAllocHost((void **)&data, LARGE));
@@ -193,7 +179,6 @@ static unsigned echo(const char *kernel, layout where, unsigned turns)
 static void flags_follow_their_data_both_ways(void **state)
 {
     (void)state;
-    skip_if_kernels_cannot_poll_the_host();
     enum {
         HALF = 1 << 16
     };
@@ -215,7 +200,7 @@ static void flags_follow_their_data_both_ways(void **state)
     OK(cuMemFreeHost(words));
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(flags_pass_while_a_kernel_runs),
@@ -224,7 +209,6 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_flag_does_not_overtake_a_download),
         cmocka_unit_test(flags_follow_their_data_both_ways),
     };
-    is_opencl = argc > 1 && !strcmp(argv[1], "opencl");
     if (open_device(0, &module) || cuModuleLoadData(&signals, kernels) || cuMemAlloc(&device, LARGE))
         return 1;
     return cmocka_run_group_tests(tests, NULL, NULL);

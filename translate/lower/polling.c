@@ -137,10 +137,17 @@ uint8_t *tw_find_polling_loops(tw_ir *ir, const tw_spreads *divergence)
     uint8_t *polling = tw_new(ir->arena, uint8_t, ir->loop_count);
     bool *is_watching = tw_new(ir->arena, bool, ir->loop_count);
     excuse_walks(ir);
-    tw_each (i, ir->blocks)
-        tw_each_value (value, ir->blocks.at[i])
-            for (const tw_loop *loop = watches(value) ? value->block->loop : NULL; loop; loop = loop->parent)
+    tw_each (i, ir->blocks) {
+        tw_each_value (value, ir->blocks.at[i]) {
+            if (!watches(value))
+                continue;
+            for (const tw_loop *loop = value->block->loop; loop; loop = loop->parent)
                 is_watching[loop->id] = true;
+            // Even if no exit depends on it, for one thread may tell the others through shared memory.
+            if (value->access.space <= TW_GLOBAL)
+                ir->needs.flags |= TW_NEEDS_HOST_WRITES;
+        }
+    }
     const tw_spreads dependence = tw_propagate(ir, depends_on_watching);
     tw_each (i, ir->blocks) {
         const tw_block *block = ir->blocks.at[i];

@@ -89,6 +89,7 @@ static void stamp(tw_ir *ir, tw_value *pointer, tw_access access)
 static void await_landing(tw_ir *ir, tw_value *pointer)
 {
     const tw_access word = device_access(4, TW_RELAXED);
+    ir->needs.flags |= TW_NEEDS_HOST_WRITES;
     tw_block *skip = tw_if(ir, is_watched(ir, pointer));
     tw_fence(ir, TW_SCOPE_DEVICE);
     tw_value *slot = UREM(LOW(SHR(pointer, TW_ARRIVAL_BITS)), TW_ARRIVAL_SLOTS);

@@ -79,7 +79,8 @@ bool tw_vk_batches_open(tw_vk_device *vk, tw_error *error)
         .queryType = VK_QUERY_TYPE_TIMESTAMP,
         .queryCount = TW_BATCHES * TW_BATCH_TIMESTAMPS,
     };
-    if (!create_signals(vk, error) || !create_pool(vk, facts->family_index, 0, &vk->tapes, error) ||
+    if (!create_signals(vk, error) || !tw_vk_refresh_open(vk, error) ||
+        !create_pool(vk, facts->family_index, 0, &vk->tapes, error) ||
         !TW_VK_CALL(error, vkCreateQueryPool, vk->handle, &queries, NULL, &vk->timestamps))
         return false;
     if (facts->is_1_2)
@@ -104,6 +105,7 @@ void tw_vk_batches_close(tw_vk_device *vk)
     for (size_t i = 0; i < TW_LANES; i++)
         vkDestroySemaphore(vk->handle, vk->timelines[i], NULL);
     vkDestroySemaphore(vk->handle, vk->pulse, NULL);
+    vkDestroyFence(vk->handle, vk->refresh.fence, NULL);
     vkDestroyCommandPool(vk->handle, vk->tapes, NULL);
     vkDestroyQueryPool(vk->handle, vk->timestamps, NULL);
 }
@@ -210,8 +212,8 @@ uint64_t tw_vk_finished(tw_device *device, uint64_t wanted, uint64_t wait_ns)
 {
     tw_vk_device *vk = tw_vk(device);
     if (!vk->lost)
-        (vk->facts.is_1_2 ? follow_timelines : follow_fences)(vk, wanted,
-                                                              wanted > vk->finished ? wait_ns : 0);
+        (vk->facts.is_1_2 ? follow_timelines : follow_fences)(
+            vk, wanted, tw_vk_refresh(vk, wanted > vk->finished ? wait_ns : 0));
     return vk->lost ? vk->submitted : vk->finished;
 }
 

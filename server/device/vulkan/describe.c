@@ -79,7 +79,9 @@ static void find_features(const tw_vk_facts *facts, tw_caps *caps)
             properties->shaderDenormPreserveFloat32,
         [TW_HAS_DENORM64] = each_width && f64 && properties->shaderDenormPreserveFloat64,
         [TW_HAS_NESTED_BARRIERS] = true,
-        [TW_HAS_HOST_WRITES] = facts->properties.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU,
+        [TW_HAS_HOST_WRITES] =
+            facts->properties.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ||
+            (facts->driver.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY && tw_vk_can_refresh(facts)),
         [TW_HAS_CHEAP_BARRIERS] = facts->properties.properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU,
         [TW_HAS_MATRICES] = facts->has_products && features->shaderFloat16 && features->shaderInt8 &&
                             has_warps(facts) && tw_vk_can_require_warps(facts) &&

@@ -129,12 +129,19 @@ typedef struct tw_vk_device {
     // While a batch is overdue, submissions that signal this find out whether the device is lost.
     VkSemaphore pulse;
     uint64_t pulses, stalled_since, next_pulse;
+    struct tw_vk_refresh {
+        VkQueue queue;
+        VkFence fence;
+        uint64_t last_batch; // with a kernel that polls; 0 while there has been none
+        uint64_t stalled_batch, due;
+    } refresh;
     bool lost;
 } tw_vk_device;
 
 struct tw_pipeline {
     VkPipeline handle;
     uint32_t argument_bytes;
+    bool polls;
 };
 
 static inline tw_vk_device *tw_vk(tw_device *device)
@@ -227,6 +234,17 @@ tw_commands *tw_vk_begin_tape(tw_device *device);
 void tw_vk_end_tape(tw_device *device);
 void tw_vk_run_tape(tw_device *device, tw_commands *tape);
 void tw_vk_erase_tape(tw_device *device, tw_commands *tape);
+
+// refresh.c
+
+static inline bool tw_vk_can_refresh(const tw_vk_facts *facts)
+{
+    return facts->family.queueCount > 1;
+}
+
+bool tw_vk_refresh_open(tw_vk_device *vk, tw_error *error);
+// Gives how much of a wait may pass before the next call.
+uint64_t tw_vk_refresh(tw_vk_device *vk, uint64_t wait_ns);
 
 // batches.c
 
