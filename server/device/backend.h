@@ -113,6 +113,9 @@ typedef struct tw_backend {
 
     // With overlaps_copies: moves the open batch, which is empty, out of the kernels' lane.
     void (*use_lane)(tw_device *device, tw_lane lane);
+    // With overlaps_copies, and optional: has running kernels read host memory anew. Uses the downloads'
+    // lane.
+    void (*refresh)(tw_device *device);
     // Starts the open batch once each lane has finished the batch that `after` names, and opens the next,
     // whose slot is free. Serials count from 1. When a batch `is_closed`, the host sees what it and
     // earlier ones wrote once it has finished. After any other, the next needs a barrier unless it has

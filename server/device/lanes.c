@@ -17,7 +17,8 @@ tw_lane tw_lane_for_copy(const tw_queue *queue, uint32_t stream, bool is_upload,
 {
     if (size < SMALLEST_ASIDE || queue->taping || !(queue->streams_seen & ~bits_of(stream)))
         return TW_KERNEL_LANE;
-    return is_upload ? TW_UPLOAD_LANE : TW_DOWNLOAD_LANE;
+    // A download that waited for a polling kernel would hold up the refreshes that the kernel needs.
+    return is_upload || queue->last_polling > queue->finished ? TW_UPLOAD_LANE : TW_DOWNLOAD_LANE;
 }
 
 tw_lane tw_lane_of_stream(tw_queue *queue, uint32_t stream)

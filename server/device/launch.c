@@ -173,6 +173,8 @@ static bool dispatch(tw_context *context, uint32_t stream, const tw_launch *laun
             tw_place_address(tw_queue_stage(context, launch->parameters, size, alignment));
     if (flags & TW_NEEDS_LOG)
         tw_queue_use_log(context);
+    if (flags & TW_NEEDS_HOST_WRITES)
+        tw_queue_poll(context);
     context->backend->dispatch(context->device, variant->pipeline, arguments, groups);
     return true;
 }

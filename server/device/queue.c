@@ -34,7 +34,7 @@ static void retire(tw_context *context, uint64_t wanted, uint64_t wait_ns)
     if (!tw_in_flight(queue))
         return;
     uint64_t earlier = queue->finished;
-    queue->finished = context->backend->finished(context->device, wanted, wait_ns);
+    queue->finished = context->backend->finished(context->device, wanted, tw_queue_refresh(context, wait_ns));
     if (queue->finished == earlier)
         return;
     tw_pace_account(context, earlier);

@@ -55,6 +55,9 @@ typedef struct tw_queue {
     uint64_t streams_seen; // as bits, without stream 0
     uint64_t last_aside;   // the serial of the last batch in a lane for copies
 
+    uint64_t last_polling; // the serial of the last batch that may wait for the host
+    uint64_t refreshed_batch, next_refresh;
+
     uint64_t allowance; // the warden's last answer
     bool wants_more;    // a command waits to begin a batch
     uint64_t device_ns;
@@ -151,10 +154,18 @@ double tw_pace_slice(tw_context *context);
 // Comes before slow work on the host, so that a shared device is not held meanwhile.
 void tw_pace_yield(tw_context *context);
 
+// refresh.c
+
+// Says that the command of the last step may wait for the host's writes.
+void tw_queue_poll(tw_context *context);
+// Comes before each look at the device. Gives how much of a wait may pass before the next.
+uint64_t tw_queue_refresh(tw_context *context, uint64_t wait_ns);
+
 // tape.c
 
 tw_place tw_tape_take_staging(tw_tape *tape, size_t size);
 void tw_tape_use_log(tw_tape *tape);
+void tw_tape_poll(tw_tape *tape);
 // Frees those that were forgotten and are no longer running, or with `all` every one.
 void tw_tapes_collect(tw_context *context, bool all);
 

@@ -14,7 +14,7 @@ struct tw_tape {
     tw_commands *commands; // NULL until recorded
     tw_memory staging;
     uint64_t staged_bytes;
-    bool uses_log;
+    bool uses_log, polls;
 };
 
 static void erase(tw_context *context, tw_tape *tape)
@@ -65,6 +65,11 @@ tw_place tw_tape_take_staging(tw_tape *tape, size_t size)
 void tw_tape_use_log(tw_tape *tape)
 {
     tape->uses_log = true;
+}
+
+void tw_tape_poll(tw_tape *tape)
+{
+    tape->polls = true;
 }
 
 static bool play_plainly(tw_context *context, tw_tape *tape, const tw_player *player, tw_error *error)
@@ -132,6 +137,8 @@ static void run(tw_context *context, uint32_t stream, tw_tape *tape)
     queue->unordered.needs_barrier = true;
     if (tape->uses_log)
         tw_queue_use_log(context);
+    if (tape->polls)
+        tw_queue_poll(context);
     tape->last_serial = queue->submitted + 1;
 }
 

@@ -16,7 +16,6 @@
 #define STATE "device-test-state"
 #define WINDOW ((uint64_t)3 << 44)
 #define REAL(function) (__extension__(__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
-#define SECOND_QUEUE ((VkQueue)&driver)
 #define assert_ok(call) assert_string_equal((call) ? "" : error.message, "")
 
 enum {
@@ -29,7 +28,7 @@ static struct habits {
     bool imports_only_private_pages, has_short_clock, has_few_allocations, is_lost, faults,
         crashes_on_first_device, caches_host_memory;
     uint64_t ticks;
-    atomic_uint *cached_word; // counts the submissions to the second queue, which drop the cache
+    atomic_uint *cached_word; // counts the empty submissions, which drop the cache
 } driver;
 
 static tw_device_info info;
@@ -70,27 +69,6 @@ void vkGetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice physicalDevice,
     real(physicalDevice, pQueueFamilyPropertyCount, pQueueFamilyProperties);
     for (uint32_t i = 0; driver.has_short_clock && i < *pQueueFamilyPropertyCount; i++)
         pQueueFamilyProperties[i].timestampValidBits = CLOCK_BITS;
-    if (driver.caches_host_memory)
-        pQueueFamilyProperties->queueCount = 2;
-}
-
-VkResult vkCreateDevice(VkPhysicalDevice physicalDevice, const VkDeviceCreateInfo *pCreateInfo,
-                        const VkAllocationCallbacks *pAllocator, VkDevice *pDevice)
-{
-    VkDeviceQueueCreateInfo queues = *pCreateInfo->pQueueCreateInfos;
-    VkDeviceCreateInfo real = *pCreateInfo;
-    if (driver.caches_host_memory) {
-        assert_int_equal(queues.queueCount--, 2);
-        real.pQueueCreateInfos = &queues;
-    }
-    return REAL(vkCreateDevice)(physicalDevice, &real, pAllocator, pDevice);
-}
-
-void vkGetDeviceQueue(VkDevice device, uint32_t queueFamilyIndex, uint32_t queueIndex, VkQueue *pQueue)
-{
-    *pQueue = SECOND_QUEUE;
-    if (!queueIndex || !driver.caches_host_memory)
-        REAL(vkGetDeviceQueue)(device, queueFamilyIndex, queueIndex, pQueue);
 }
 
 VkResult vkGetFenceStatus(VkDevice device, VkFence fence)
@@ -111,7 +89,7 @@ VkResult vkGetQueryPoolResults(VkDevice device, VkQueryPool queryPool, uint32_t 
 
 VkResult vkQueueSubmit(VkQueue queue, uint32_t submitCount, const VkSubmitInfo *pSubmits, VkFence fence)
 {
-    if (queue == SECOND_QUEUE) {
+    if (driver.caches_host_memory && !pSubmits->commandBufferCount && fence) {
         ++*driver.cached_word;
         return VK_SUCCESS;
     }
@@ -143,6 +121,7 @@ static void open_on(struct habits habits, const char *state_dir)
     assert_true(tw_devices_list(TW_VULKAN, devices));
     info = devices[0];
     tw_device_test(&info, state_dir);
+    info.overlaps_copies |= habits.caches_host_memory;
     assert_ok(opened = tw_context_open(&info, &error));
     assert_ok(tw_context_bind(opened, WINDOW, NULL, 0, &error));
 }

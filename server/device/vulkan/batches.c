@@ -64,7 +64,8 @@ static bool create_signals(tw_vk_device *vk, tw_error *error)
     for (size_t i = 0; !vk->facts.is_1_2 && i < TW_BATCHES; i++)
         if (!TW_VK_CALL(error, vkCreateFence, vk->handle, &fence, NULL, &vk->fences[i]))
             return false;
-    return true;
+    fence.flags = VK_FENCE_CREATE_SIGNALED_BIT;
+    return TW_VK_CALL(error, vkCreateFence, vk->handle, &fence, NULL, &vk->refreshed);
 }
 
 bool tw_vk_batches_open(tw_vk_device *vk, tw_error *error)
@@ -79,8 +80,7 @@ bool tw_vk_batches_open(tw_vk_device *vk, tw_error *error)
         .queryType = VK_QUERY_TYPE_TIMESTAMP,
         .queryCount = TW_BATCHES * TW_BATCH_TIMESTAMPS,
     };
-    if (!create_signals(vk, error) || !tw_vk_refresh_open(vk, error) ||
-        !create_pool(vk, facts->family_index, 0, &vk->tapes, error) ||
+    if (!create_signals(vk, error) || !create_pool(vk, facts->family_index, 0, &vk->tapes, error) ||
         !TW_VK_CALL(error, vkCreateQueryPool, vk->handle, &queries, NULL, &vk->timestamps))
         return false;
     if (facts->is_1_2)
@@ -105,7 +105,7 @@ void tw_vk_batches_close(tw_vk_device *vk)
     for (size_t i = 0; i < TW_LANES; i++)
         vkDestroySemaphore(vk->handle, vk->timelines[i], NULL);
     vkDestroySemaphore(vk->handle, vk->pulse, NULL);
-    vkDestroyFence(vk->handle, vk->refresh.fence, NULL);
+    vkDestroyFence(vk->handle, vk->refreshed, NULL);
     vkDestroyCommandPool(vk->handle, vk->tapes, NULL);
     vkDestroyQueryPool(vk->handle, vk->timestamps, NULL);
 }
@@ -146,6 +146,15 @@ void tw_vk_submit(tw_device *device, uint64_t serial, const uint64_t after[TW_LA
         (!fence || TW_VK_MUST(vk, vkResetFences, vk->handle, 1, &fence)) &&
         TW_VK_MUST(vk, vkQueueSubmit, vk->queues[lane], 1, &info, fence))
         tw_vk_use_lane(device, TW_KERNEL_LANE);
+}
+
+void tw_vk_refresh(tw_device *device)
+{
+    tw_vk_device *vk = tw_vk(device);
+    const VkSubmitInfo nothing = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO};
+    if (!vk->lost && vkGetFenceStatus(vk->handle, vk->refreshed) == VK_SUCCESS &&
+        TW_VK_MUST(vk, vkResetFences, vk->handle, 1, &vk->refreshed))
+        TW_VK_MUST(vk, vkQueueSubmit, vk->queues[TW_DOWNLOAD_LANE], 1, &nothing, vk->refreshed);
 }
 
 static void follow_fences(tw_vk_device *vk, uint64_t wanted, uint64_t wait_ns)
@@ -212,8 +221,8 @@ uint64_t tw_vk_finished(tw_device *device, uint64_t wanted, uint64_t wait_ns)
 {
     tw_vk_device *vk = tw_vk(device);
     if (!vk->lost)
-        (vk->facts.is_1_2 ? follow_timelines : follow_fences)(
-            vk, wanted, tw_vk_refresh(vk, wanted > vk->finished ? wait_ns : 0));
+        (vk->facts.is_1_2 ? follow_timelines : follow_fences)(vk, wanted,
+                                                              wanted > vk->finished ? wait_ns : 0);
     return vk->lost ? vk->submitted : vk->finished;
 }
 

@@ -40,8 +40,6 @@ void tw_vk_dispatch(tw_device *device, tw_pipeline *pipeline, const void *argume
     if (vk->bound != pipeline->handle)
         vkCmdBindPipeline(vk->open, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline->handle);
     vk->bound = pipeline->handle;
-    if (pipeline->polls)
-        vk->refresh.last_batch = vk->submitted + 1;
     vkCmdPushConstants(vk->open, vk->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, pipeline->argument_bytes,
                        arguments);
     vkCmdDispatch(vk->open, groups[0], groups[1], groups[2]);
@@ -120,12 +118,8 @@ void tw_vk_end_tape(tw_device *device)
 
 void tw_vk_run_tape(tw_device *device, tw_commands *tape)
 {
-    tw_vk_device *vk = tw_vk(device);
-    vkCmdExecuteCommands(vk->open, 1, &(VkCommandBuffer){(VkCommandBuffer)tape});
-    vk->bound = VK_NULL_HANDLE;
-    // The tape may hold any kernel that has been recorded.
-    if (vk->refresh.last_batch)
-        vk->refresh.last_batch = vk->submitted + 1;
+    vkCmdExecuteCommands(tw_vk(device)->open, 1, &(VkCommandBuffer){(VkCommandBuffer)tape});
+    tw_vk(device)->bound = VK_NULL_HANDLE;
 }
 
 void tw_vk_erase_tape(tw_device *device, tw_commands *tape)

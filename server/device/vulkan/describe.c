@@ -81,7 +81,7 @@ static void find_features(const tw_vk_facts *facts, tw_caps *caps)
         [TW_HAS_NESTED_BARRIERS] = true,
         [TW_HAS_HOST_WRITES] =
             facts->properties.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ||
-            (facts->driver.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY && tw_vk_can_refresh(facts)),
+            (facts->driver.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY && facts->copy_queues > 1),
         [TW_HAS_CHEAP_BARRIERS] = facts->properties.properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU,
         [TW_HAS_MATRICES] = facts->has_products && features->shaderFloat16 && features->shaderInt8 &&
                             has_warps(facts) && tw_vk_can_require_warps(facts) &&

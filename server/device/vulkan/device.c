@@ -107,6 +107,7 @@ const tw_backend tw_vulkan_backend = {
     .run_tape = tw_vk_run_tape,
     .erase_tape = tw_vk_erase_tape,
     .use_lane = tw_vk_use_lane,
+    .refresh = tw_vk_refresh,
     .submit = tw_vk_submit,
     .finished = tw_vk_finished,
     .read_timestamp = tw_vk_read_timestamp,

@@ -200,8 +200,7 @@ bool tw_vk_create_device(const tw_vk_facts *facts, const tw_caps *caps, VkDevice
             names[count++] = extensions[i].name;
     const float priorities[] = {1, 1};
     VkDeviceQueueCreateInfo queues[] = {
-        {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, NULL, 0, facts->family_index,
-         1 + tw_vk_can_refresh(facts), priorities},
+        {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, NULL, 0, facts->family_index, 1, priorities},
         {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, NULL, 0, facts->copy_family_index, facts->copy_queues,
          priorities},
     };

@@ -75,7 +75,6 @@ tw_pipeline *tw_vk_build(tw_device *device, const tw_translation *translation, c
     tw_pipeline *pipeline = tw_device_calloc(sizeof *pipeline, error);
     if (pipeline && create_pipeline(vk, translation, cache, &pipeline->handle, error)) {
         pipeline->argument_bytes = translation->needs.argument_bytes;
-        pipeline->polls = translation->needs.flags & TW_NEEDS_HOST_WRITES;
         if (save)
             save_binary(vk, cache, save);
     } else {

@@ -114,6 +114,7 @@ typedef struct tw_vk_device {
 
     VkSemaphore timelines[TW_LANES]; // each has the serial of its lane's last finished batch
     VkFence fences[TW_BATCHES];      // in their place on Vulkan 1.1
+    VkFence refreshed;
     VkQueryPool timestamps;
     uint64_t
         clock_lead; // in ticks, over the host's clock, of the earliest time that a timestamp can stand for
@@ -129,19 +130,12 @@ typedef struct tw_vk_device {
     // While a batch is overdue, submissions that signal this find out whether the device is lost.
     VkSemaphore pulse;
     uint64_t pulses, stalled_since, next_pulse;
-    struct tw_vk_refresh {
-        VkQueue queue;
-        VkFence fence;
-        uint64_t last_batch; // with a kernel that polls; 0 while there has been none
-        uint64_t stalled_batch, due;
-    } refresh;
     bool lost;
 } tw_vk_device;
 
 struct tw_pipeline {
     VkPipeline handle;
     uint32_t argument_bytes;
-    bool polls;
 };
 
 static inline tw_vk_device *tw_vk(tw_device *device)
@@ -235,22 +229,12 @@ void tw_vk_end_tape(tw_device *device);
 void tw_vk_run_tape(tw_device *device, tw_commands *tape);
 void tw_vk_erase_tape(tw_device *device, tw_commands *tape);
 
-// refresh.c
-
-static inline bool tw_vk_can_refresh(const tw_vk_facts *facts)
-{
-    return facts->family.queueCount > 1;
-}
-
-bool tw_vk_refresh_open(tw_vk_device *vk, tw_error *error);
-// Gives how much of a wait may pass before the next call.
-uint64_t tw_vk_refresh(tw_vk_device *vk, uint64_t wait_ns);
-
 // batches.c
 
 bool tw_vk_batches_open(tw_vk_device *vk, tw_error *error);
 void tw_vk_batches_close(tw_vk_device *vk);
 void tw_vk_use_lane(tw_device *device, tw_lane lane);
+void tw_vk_refresh(tw_device *device);
 void tw_vk_submit(tw_device *device, uint64_t serial, const uint64_t after[TW_LANES], bool is_closed);
 uint64_t tw_vk_finished(tw_device *device, uint64_t wanted, uint64_t wait_ns);
 uint64_t tw_vk_read_timestamp(tw_device *device, uint32_t index);
