@@ -39,6 +39,8 @@
     /* shaderInt8 and shaderInt16. */                                                                       \
     X(SMALL_ACCESS, "small-access")                                                                         \
     X(F64, "f64")                                                                                           \
+    /* Its own rounding of an f64 to a whole number is exact. */                                            \
+    X(ROUND64, "round64")                                                                                   \
     X(ATOMIC64, "atomic64")                                                                                 \
     X(SHARED_ATOMIC64, "shared-atomic64")                                                                   \
     X(ATOMIC_ADD_F32, "atomic-add-f32")                                                                     \

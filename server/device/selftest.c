@@ -79,6 +79,9 @@ static double angle(const test_case *t)
     X("an f32 through f64", 1, WITHOUT(F64),                                                                 \
       "cvt.f64.f32 %d, %a; mul.rn.f64 %d, %d, %y; cvt.rn.f32.f64 %f, %d;", (float)(t->a * t->y), 0)          \
     X("an f64 fma", 1, WITHOUT(FMA64), "fma.rn.f64 %d, %y, %z, %x;", fma(t->y, t->z, t->x), 0)               \
+    X("an f64 to the nearest whole", 1, WITHOUT(ROUND64), "cvt.rni.f64.f64 %d, %x;", rint(t->x), 0)          \
+    X("a large f64's whole part", 1, WITHOUT(ROUND64), "mul.rn.f64 %d, %x, 1e9; cvt.rzi.f64.f64 %d, %d;",    \
+      trunc(t->x * 1e9), 0)                                                                                  \
     X("an f64 quotient", 1, WITHOUT(DIVIDE64), "div.rn.f64 %d, %x, %y;", t->x / t->y, 0)                     \
     X("an f64 root", 1, WITHOUT(SQRT64), "sqrt.rn.f64 %d, %x;", sqrt(t->x), 0)                               \
     X("an f32 fma", 1, WITHOUT(FMA32) | WITHOUT(CONTRACT32), "fma.rn.f32 %f, %b, %c, %a;",                   \

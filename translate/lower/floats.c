@@ -236,6 +236,8 @@ static bool is_native(const tw_ir *ir, const tw_value *value)
         return has(ir, is_double ? TW_HAS_DIVIDE64 : TW_HAS_DIVIDE32);
     case TW_FSQRT:
         return has(ir, is_double ? TW_HAS_SQRT64 : TW_HAS_SQRT32);
+    case TW_FROUND:
+        return !is_double || has(ir, TW_HAS_ROUND64);
     default:
         return true;
     }

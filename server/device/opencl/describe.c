@@ -102,6 +102,7 @@ static void find_features(cl_device_id id, const char *extensions, tw_device_inf
     tw_caps_set(caps, TW_HAS_SHARED_VIEWS, true);
     tw_caps_set(caps, TW_HAS_SMALL_ACCESS, true);
     tw_caps_set(caps, TW_HAS_F64, f64);
+    tw_caps_set(caps, TW_HAS_ROUND64, true);
     tw_caps_set(caps, TW_HAS_ATOMIC64, atomic64);
     tw_caps_set(caps, TW_HAS_SHARED_ATOMIC64, atomic64);
     tw_caps_set(caps, TW_HAS_KEEP_SPECIALS, f32 & CL_FP_INF_NAN);

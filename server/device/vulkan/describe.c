@@ -64,6 +64,8 @@ static void find_features(const tw_vk_facts *facts, tw_caps *caps)
         [TW_HAS_SMALL_ACCESS] = small_integers && facts->storage8.storageBuffer8BitAccess &&
                                 facts->storage16.storageBuffer16BitAccess,
         [TW_HAS_F64] = f64,
+        // Lavapipe's depends on the processor, and machines may share their self-tests' results.
+        [TW_HAS_ROUND64] = facts->driver.driverID != VK_DRIVER_ID_MESA_LLVMPIPE,
         [TW_HAS_ATOMIC64] = facts->atomic64.shaderBufferInt64Atomics,
         [TW_HAS_SHARED_ATOMIC64] = facts->atomic64.shaderSharedInt64Atomics,
         [TW_HAS_ATOMIC_ADD_F32] = facts->atomic_float.shaderBufferFloat32AtomicAdd,
