@@ -54,6 +54,8 @@
     X(DENORM64, "denorm64")                                                                                 \
     /* Barriers may stand inside branches and nested loops. PoCL miscompiles those. */                      \
     X(NESTED_BARRIERS, "nested-barriers")                                                                   \
+    /* Values that are used after their loop are right. Lavapipe miscompiles invariant ones. */             \
+    X(LOOP_RESULTS, "loop-results")                                                                         \
     /* Barriers are instructions, as on a GPU. CPU drivers cut the kernel at each, which is slow work. */   \
     X(CHEAP_BARRIERS, "cheap-barriers")                                                                     \
     /* OpenCL compiles functions of some size quickly. Without it, even a small kernel is cut up. */        \

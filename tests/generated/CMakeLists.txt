@@ -4,5 +4,7 @@ target_link_libraries(generated PRIVATE tw_test_gpu)
 
 tw_program_test(generated $<TARGET_FILE:generated> --count 6)
 tw_program_test(generated.wild $<TARGET_FILE:generated> --wild --count 6)
-# Lavapipe 25 gets this one wrong if its variables are set to zero without need.
-tw_program_test(generated.loop_exits $<TARGET_FILE:generated> --wild --first 4060)
+# With loop-results, lavapipe 25 crashes on the first of these, and gets the second wrong.
+foreach(seed 3168 4060)
+  tw_program_test(generated.seed_${seed} $<TARGET_FILE:generated> --wild --first ${seed})
+endforeach()

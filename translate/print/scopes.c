@@ -98,14 +98,10 @@ static void start(scoper *s, tw_variable *variable, const tw_variable_uses *uses
 {
     tw_ir *ir = s->ir;
     const place *first = s->firsts[variable->id], *loop = loop_around(first);
-    const bool is_read_first = !variable->is_flag && is_carried(s, uses);
-    // Procedures need every start. Lavapipe 25 may let a needless one overwrite a value that a loop still
-    // uses.
-    if (!loop && !variable->is_flag && !is_read_first && ir->caps.language == TW_SPIRV)
-        return;
     // No loop further out sets it, so those carry it too.
-    for (; is_read_first && loop; loop = loop_around(loop))
-        first = loop;
+    if (loop && !variable->is_flag && is_carried(s, uses))
+        for (; loop; loop = loop_around(loop))
+            first = loop;
     const tw_value zero = {.op = TW_SET, .arg = {CONSTANT(variable->type, 0)}, .variable = variable};
     variable->start = first->node->kind == TW_NODE_CODE
                           ? tw_insert(ir, first->node->block, NULL, zero)

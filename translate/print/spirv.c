@@ -50,6 +50,19 @@ static tw_node *take_last_break(tw_spirv *s, tw_nodes *body, bool *breaks_if_tru
     return test;
 }
 
+// An exit that no launch takes. No value of the loop then dominates what follows it, so each leaves through a
+// phi. Lavapipe gives an invariant value none, and then loses it.
+static void print_idle_exit(tw_spirv *s, uint32_t body, uint32_t loop_end)
+{
+    const uint32_t label = ++s->last_id;
+    EMIT(TW_CODE, SpvOpBranch, label);
+    EMIT(TW_CODE, SpvOpLabel, label);
+    const uint32_t groups = tw_spirv_value(s, &(tw_value){.op = TW_GROUPS, .type = TW_I32});
+    // Each loop has a number of its own, or the outer loop's test would decide the inner one's.
+    const uint32_t never = COMPUTE(SpvOpIEqual, TYPE(TW_BOOL), groups, WORD(~label));
+    EMIT(TW_CODE, SpvOpBranchConditional, never, loop_end, body);
+}
+
 static void print_loop(tw_spirv *s, tw_node *node)
 {
     const uint32_t header = ++s->last_id, body = ++s->last_id, again = ++s->last_id, end = ++s->last_id;
@@ -61,7 +74,10 @@ static void print_loop(tw_spirv *s, tw_node *node)
     EMIT(TW_CODE, SpvOpLabel, header);
     EMIT(TW_CODE, SpvOpLoopMerge, end, again,
          stays_rolled ? SpvLoopControlDontUnrollMask : SpvLoopControlMaskNone);
-    EMIT(TW_CODE, SpvOpBranch, body);
+    if (tw_has(&s->ir->caps, TW_HAS_LOOP_RESULTS))
+        EMIT(TW_CODE, SpvOpBranch, body);
+    else
+        print_idle_exit(s, body, end);
     print_arm(s, &node->body, body, again, end);
     EMIT(TW_CODE, SpvOpLabel, again);
     if (test)

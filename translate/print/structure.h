@@ -47,7 +47,7 @@ bool tw_structure(tw_ir *ir, tw_nodes *nodes, tw_error *error);
 void tw_outline(tw_ir *ir, tw_nodes *nodes);
 // Makes the rule about values hold, by passing the other values through variables.
 void tw_confine_values(tw_ir *ir, tw_nodes *nodes);
-// Sets variables to zero before the nodes that use them.
+// Sets each variable to zero before the nodes that use it.
 void tw_start_variables(tw_ir *ir, tw_nodes *nodes);
 void tw_make_procedures(tw_ir *ir, tw_nodes *nodes);
 

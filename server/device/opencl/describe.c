@@ -112,6 +112,7 @@ static void find_features(cl_device_id id, const char *extensions, tw_device_inf
     tw_caps_set(caps, TW_HAS_CHEAP_BARRIERS, number(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU);
     tw_caps_set(caps, TW_HAS_DIRECT_POINTERS, true);
     tw_caps_set(caps, TW_HAS_LARGE_FUNCTIONS, true);
+    tw_caps_set(caps, TW_HAS_LOOP_RESULTS, true);
     tw_caps_set(caps, TW_HAS_ADDRESSES,
                 number(id, CL_DEVICE_ADDRESS_BITS) == 64 &&
                     number(id, CL_DEVICE_SVM_CAPABILITIES) & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER);

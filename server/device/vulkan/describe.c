@@ -48,6 +48,7 @@ static void find_features(const tw_vk_facts *facts, tw_caps *caps)
     const VkPhysicalDeviceFloatControlsProperties *properties = &facts->floats;
     uint32_t id = facts->properties.properties.deviceID;
     bool f64 = facts->features.features.shaderFloat64;
+    bool is_lavapipe = facts->driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
     bool small_integers = features->shaderInt8 && facts->features.features.shaderInt16;
     bool each_width = properties->denormBehaviorIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
     const bool present[TW_FEATURE_COUNT] = {
@@ -65,7 +66,7 @@ static void find_features(const tw_vk_facts *facts, tw_caps *caps)
                                 facts->storage16.storageBuffer16BitAccess,
         [TW_HAS_F64] = f64,
         // Lavapipe's depends on the processor, and machines may share their self-tests' results.
-        [TW_HAS_ROUND64] = facts->driver.driverID != VK_DRIVER_ID_MESA_LLVMPIPE,
+        [TW_HAS_ROUND64] = !is_lavapipe,
         [TW_HAS_ATOMIC64] = facts->atomic64.shaderBufferInt64Atomics,
         [TW_HAS_SHARED_ATOMIC64] = facts->atomic64.shaderSharedInt64Atomics,
         [TW_HAS_ATOMIC_ADD_F32] = facts->atomic_float.shaderBufferFloat32AtomicAdd,
@@ -81,6 +82,7 @@ static void find_features(const tw_vk_facts *facts, tw_caps *caps)
             properties->shaderDenormPreserveFloat32,
         [TW_HAS_DENORM64] = each_width && f64 && properties->shaderDenormPreserveFloat64,
         [TW_HAS_NESTED_BARRIERS] = true,
+        [TW_HAS_LOOP_RESULTS] = !is_lavapipe,
         [TW_HAS_HOST_WRITES] =
             facts->properties.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ||
             (facts->driver.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY && facts->copy_queues > 1),
