@@ -189,7 +189,7 @@ tw_value *tw_fold(tw_ir *ir, tw_value *value)
     tw_value *x = value->arg[0], *y = value->arg[1];
     if (!y && x->op == TW_CONST)
         return evaluate_unary(ir, value, x);
-    if (value->op == TW_SELECT)
+    if (y && value->op == TW_SELECT)
         return fold_select(ir, x, y, value->arg[2]);
     if (x->op == TW_CONST && y->op == TW_CONST && value->op < TW_FADD)
         return evaluate_binary(ir, value, x, y);

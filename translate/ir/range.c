@@ -121,6 +121,8 @@ tw_range tw_range_of(const tw_ir *ir, const tw_value *value)
     case TW_HIGH:
         return (tw_range){x.least >> 32, x.most >> 32};
     default:
-        return value->arg[1] ? of_binary(value, value->op, x, value->arg[1]->range) : any(value->type);
+        if (!value->arg[0] || !value->arg[1])
+            return any(value->type);
+        return of_binary(value, value->op, x, value->arg[1]->range);
     }
 }
